@@ -1,0 +1,115 @@
+//! What the policy keeps track of about a target's replicas. Times are in seconds.
+
+use trimtab_sdk::Target;
+
+use crate::model::Plan;
+use crate::model::pack::{Packed, Visitor};
+use crate::past::Past;
+use crate::settings::LONGEST_START_UP;
+
+/// Until a start-up has been seen.
+const ASSUMED_START_UP: f64 = 60.0;
+
+/// How long a new replica takes to serve.
+#[derive(Default)]
+pub struct StartUp {
+    pub seconds: f64,
+    /// When the last start-up that is in `seconds` ended; 0 if none was measured.
+    measured: f64,
+}
+
+impl Packed for StartUp {
+    fn visit(&mut self, visitor: &mut impl Visitor) {
+        visitor.doubles([&mut self.seconds, &mut self.measured]);
+    }
+}
+
+impl StartUp {
+    pub fn update(&mut self, past: Past, now: f64) {
+        let offered = || Some(past.target.next_replica().start_up?.as_secs_f64());
+        self.measured = self.measured.min(now);
+        if let Some(stated) = past.settings.start_up_s.or_else(offered) {
+            (self.seconds, self.measured) = (stated, 0.0);
+        } else if let Some((took, ended)) = past.start_up(self.measured) {
+            // One replica that waited for a node should not be taken for the rule.
+            let blended = 0.75 * self.seconds + 0.25 * took.min(2.0 * self.seconds + 30.0);
+            self.seconds = if self.measured == 0.0 { took } else { blended };
+            self.measured = ended;
+        } else if self.measured == 0.0 {
+            self.seconds = ASSUMED_START_UP;
+        }
+        self.seconds = self.seconds.min(LONGEST_START_UP);
+    }
+}
+
+/// Marks a time when the count was not the policy's, so that misses were not its doing.
+const OVERRULED: f64 = -1.0;
+
+/// The last changes of the ready count, since a reading arrives after the time that it is of.
+#[derive(Default)]
+pub struct Readiness {
+    /// Since when, and how many; newest first.
+    changes: [(f64, f64); 6],
+    proposed: f64,
+}
+
+impl Packed for Readiness {
+    fn visit(&mut self, visitor: &mut impl Visitor) {
+        visitor.double(&mut self.proposed);
+        for (since, ready) in &mut self.changes {
+            visitor.doubles([since, ready]);
+        }
+    }
+}
+
+impl Readiness {
+    pub fn note(&mut self, now: f64, target: &Target, proposal: f64) {
+        let proposal = proposal.max(target.min.into());
+        let followed = std::mem::replace(&mut self.proposed, proposal) == f64::from(target.desired);
+        let ready = if followed { proposal.min(target.ready.into()) } else { OVERRULED };
+        let (since, before) = self.changes[0];
+        if ready != before || since > now {
+            self.changes.rotate_right(1);
+            self.changes[0] = (now, ready);
+        }
+    }
+
+    pub fn at(&self, time: f64) -> Option<f64> {
+        let (since, ready) = self.changes.iter().find(|(since, _)| *since <= time)?;
+        (*since != 0.0 && *ready != OVERRULED).then_some(*ready)
+    }
+}
+
+/// For how long there have been too many replicas, or no load.
+#[derive(Default)]
+pub struct Lull {
+    pub surplus_for: f64,
+    /// The most that was worth keeping in that time.
+    pub peak: f64,
+    pub idle_for: f64,
+}
+
+impl Packed for Lull {
+    fn visit(&mut self, visitor: &mut impl Visitor) {
+        visitor.doubles([&mut self.surplus_for, &mut self.peak, &mut self.idle_for]);
+    }
+}
+
+impl Lull {
+    pub fn note(&mut self, plan: &Plan, load: f64, desired: u32, elapsed: f64) {
+        if plan.after_gap {
+            *self = Self::default();
+        }
+        self.idle_for = if load > 0.0 { 0.0 } else { self.idle_for + elapsed };
+        if plan.worth_keeping < f64::from(desired) {
+            self.surplus_for += elapsed;
+            self.peak = self.peak.max(plan.worth_keeping);
+        } else {
+            self.end_surplus();
+        }
+    }
+
+    pub fn end_surplus(&mut self) {
+        (self.surplus_for, self.peak) = (0.0, 0.0);
+    }
+}

@@ -1,0 +1,92 @@
+defaults:
+  settings:
+    metrics:
+      - type: Resource
+        resource: { name: cpu, target: { type: Utilization, averageUtilization: 50 } }
+      - type: Resource
+        resource: { name: memory, target: { type: Utilization, averageUtilization: 70 } }
+  tick: 15s
+  targets:
+    - name: web
+      desired: 10
+      max: 5000
+      containers: [{ name: app, requests: { cpu: 1, memory: 1000Mi } }]
+      metrics: { cpu: { each: 500m }, memory: { each: 700Mi } }
+
+scenarios:
+  - name: grows on memory alone, cheaply
+    steps:
+      - expect: { replicas: 10 }
+      - metrics: { memory: { each: 980Mi } }
+        expect: { replicas: 14, reason: "memory at 98% on 10 pods, goal 70%", max_fuel: 200000 }
+
+  - name: grows on cpu alone
+    steps:
+      - metrics: { cpu: { each: 800m } }
+        expect: { replicas: 16, reason: cpu at 80% }
+
+  - name: shrinks only when both have been low for five minutes, even across a restart
+    steps:
+      - metrics: { cpu: { each: 100m } }
+        for: 10m
+        expect: { replicas: 10 }
+      - metrics: { memory: { each: 350Mi } }
+        for: 2m
+        expect: { replicas: 10, reason: stabilization window }
+      - restart: true
+        for: 165s
+        expect: { replicas: 10 }
+      - expect: { replicas: 5, reason: memory at 35% }
+
+  - name: a missing metric stops shrinking, but not growth
+    given: { settings: { downscale_stabilization_s: 0 } }
+    steps:
+      - metrics: { cpu: { each: 100m }, memory: null }
+        expect: { proposed: 10, reason: "holding: memory is missing" }
+      - metrics: { cpu: { each: 1 } }
+        expect: { replicas: 20 }
+
+  - name: a rate policy outlasts a restart
+    given:
+      settings:
+        behavior: { scaleUp: { policies: [{ type: Pods, value: 1, periodSeconds: 1800 }] } }
+    steps:
+      - metrics: { cpu: { each: 1 } }
+        expect: { replicas: 11, reason: scaleUp.policies }
+      - restart: true
+        for: 29m 45s
+        expect: { replicas: 11 }
+      - expect: { replicas: 12 }
+
+  - name: its pods' own metrics never take it to zero, from where they could not wake it
+    given:
+      settings: { downscale_stabilization_s: 0 }
+      targets: [{ min: 0, metrics: { cpu: { each: 0 }, memory: { each: 0 } } }]
+    expect: { replicas: 1, reason: no Object or External metric }
+
+  - name: 2,000 pods fit the default limits
+    given:
+      targets: [{ desired: 2000, metrics: { cpu: { each: 600m } } }]
+    expect: { replicas: 2400, max_fuel: 30000000, max_memory: 8MiB }
+
+  - name: Pods, Object and External metrics, two of them of one name
+    given:
+      settings:
+        metrics:
+          - type: Pods
+            pods: { metric: { name: sessions }, target: { type: AverageValue, averageValue: 1k } }
+          - type: Object
+            object:
+              metric: { name: requests }
+              describedObject: { apiVersion: networking.k8s.io/v1, kind: Ingress, name: shop }
+              target: { type: Value, value: 200 }
+          - type: External
+            from: all_requests
+            external: { metric: { name: requests }, target: { type: AverageValue, averageValue: 50 } }
+      targets: [{ metrics: { sessions: { each: 1200 }, requests: 100, all_requests: 100 } }]
+    steps:
+      - expect: { replicas: 12, reason: "sessions at 1200 each on 10 pods, goal 1000" }
+      - metrics: { requests: 300 }
+        expect: { replicas: 18, reason: "requests at 300, goal 200" }
+      - metrics: { all_requests: 1500 }
+        expect: { replicas: 30, reason: "all_requests at 1500, goal 50 a pod" }

@@ -1,0 +1,2 @@
+language: typescript
+entry: policy.ts

@@ -1,0 +1,62 @@
+"""The module that componentize-py wraps: it loads the policy, and exports the world."""
+
+import gc
+import random
+
+from componentize_py_types import Err
+from wit_world.imports import runtime, types
+
+from .._context import PolicyError
+from .host import read_context
+from .load import load_for_build
+
+_policy, _project = load_for_build()
+_schema = _policy.schema()
+# Otherwise a collection during a call would walk, and so copy, the whole snapshot.
+gc.collect()
+gc.freeze()
+
+
+def _encodable(text: object) -> str:
+    return str(text).encode(errors="replace").decode()
+
+
+def _abort(error: BaseException) -> BaseException:
+    print(_project.traceback(error))
+    runtime.abort(_encodable(_project.describe(error)))
+    return error
+
+
+class WitWorld:
+    def decide(self, raw: types.Context) -> types.Decision:
+        try:
+            context = read_context(raw)
+            random.seed(context.seed)
+            proposals, state = _policy.call(context, raw.settings, raw.state)
+            lowered = [
+                types.Proposal(
+                    _encodable(each.target),
+                    float(each.replicas),
+                    [_encodable(replica) for replica in each.remove],
+                    _encodable(each.reason),
+                )
+                for each in proposals
+            ]
+            return types.Decision(lowered, state)
+        except PolicyError as error:
+            raise Err(_encodable(error)) from None
+        except BaseException as error:
+            raise _abort(error) from None
+
+
+class SettingsCheck:
+    def describe(self) -> str | None:
+        return _schema
+
+    def check(self, settings: str) -> None:
+        try:
+            _policy.read_settings(settings)
+        except (ValueError, PolicyError) as error:
+            raise Err(_encodable(error)) from None
+        except BaseException as error:
+            raise Err(_encodable(_project.describe(error))) from None

@@ -1,0 +1,128 @@
+//! Queries answered from what the test set up. `component::host` has the same shape.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::rc::Rc;
+
+use crate::{
+    Container, Demand, Offer, Reading, Replica, Sample, ScaleEvent, Stat, Timestamp, Verdict,
+};
+
+thread_local! {
+    /// The log of the call in progress, if there is one.
+    static LOG: RefCell<Option<Vec<String>>> = const { RefCell::new(None) };
+}
+
+/// Adds a line to the call's log, and to the output that a failing test shows.
+pub fn log(line: &str) {
+    println!("{line}");
+    LOG.with_borrow_mut(|log| log.as_mut().map(|log| log.push(line.to_owned())));
+}
+
+pub(super) fn capture_log<T>(call: impl FnOnce() -> T) -> (T, Vec<String>) {
+    LOG.set(Some(Vec::new()));
+    (call(), LOG.take().unwrap_or_default())
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ScalerQueries {
+    pub(super) pending: Vec<Demand>,
+    pub(super) seed: u64,
+}
+
+impl ScalerQueries {
+    pub fn pending(&self) -> Vec<Demand> {
+        self.pending.clone()
+    }
+
+    pub fn seed(&self) -> u64 {
+        self.seed
+    }
+}
+
+/// Lists with times in them are kept oldest first.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Records {
+    pub history: Vec<ScaleEvent>,
+    pub metrics: BTreeMap<String, MetricRecords>,
+    pub replicas: Vec<Replica>,
+    pub containers: Vec<Container>,
+    pub offer: Offer,
+    pub verdict: Option<Verdict>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct MetricRecords {
+    pub samples: Vec<Sample>,
+    pub readings: Vec<Reading>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct TargetQueries(pub(super) Rc<Records>);
+
+impl TargetQueries {
+    pub fn history(&self, _target: &str, since: Timestamp) -> Vec<ScaleEvent> {
+        self.0.history.iter().filter(|event| event.at >= since).cloned().collect()
+    }
+
+    pub fn series(
+        &self,
+        target: &str,
+        metric: &str,
+        range: Range<Timestamp>,
+        step_ms: u32,
+        stat: Stat,
+    ) -> Vec<Sample> {
+        let step = i64::from(step_ms);
+        let start = |sample: &Sample| sample.at.as_millis().div_euclid(step) * step;
+        let samples = &self.metric(target, metric).samples;
+        let first = samples.partition_point(|sample| start(sample) < range.start.as_millis());
+        samples[first..]
+            .chunk_by(|a, b| start(a) == start(b))
+            .take_while(|bucket| start(&bucket[0]) + step <= range.end.as_millis())
+            .map(|bucket| {
+                let values = bucket.iter().map(|sample| sample.value);
+                let value = match stat {
+                    Stat::Mean => values.sum::<f64>() / bucket.len() as f64,
+                    Stat::Max => values.fold(f64::MIN, f64::max),
+                };
+                Sample::new(Timestamp::from_millis(start(&bucket[0])), value)
+            })
+            .collect()
+    }
+
+    pub fn replicas(&self, _target: &str) -> Vec<Replica> {
+        self.0.replicas.clone()
+    }
+
+    pub fn containers(&self, _target: &str) -> Vec<Container> {
+        self.0.containers.clone()
+    }
+
+    pub fn readings(&self, target: &str, metric: &str, since: Option<Timestamp>) -> Vec<Reading> {
+        let all = &self.metric(target, metric).readings;
+        let wanted = |index: usize, reading: &Reading| match since {
+            Some(since) => reading.at >= since,
+            None => !all[index + 1..].iter().any(|newer| {
+                newer.replica == reading.replica && newer.container == reading.container
+            }),
+        };
+        let kept = all.iter().enumerate().filter(|(index, reading)| wanted(*index, reading));
+        kept.map(|(_, reading)| reading.clone()).collect()
+    }
+
+    pub fn next_replica(&self, _target: &str) -> Offer {
+        self.0.offer.clone()
+    }
+
+    pub fn last_verdict(&self, _target: &str) -> Option<Verdict> {
+        self.0.verdict.clone()
+    }
+
+    /// Panics where the controller would fault.
+    fn metric(&self, target: &str, metric: &str) -> &MetricRecords {
+        let records = self.0.metrics.get(metric);
+        records.unwrap_or_else(|| panic!("target `{target}` has no metric `{metric}`"))
+    }
+}

@@ -1,0 +1,45 @@
+//! A module a language. Each also has a folder in `templates`, whose policy passes
+//! `templates/common/scenarios.yaml`.
+
+mod c;
+mod go;
+pub(crate) mod python;
+mod rust;
+mod typescript;
+
+use crate::tool::Tool;
+use crate::{Project, Result};
+
+pub const ALL: &[&Language] = &[
+    &rust::LANGUAGE, // In the order that users see.
+    &python::LANGUAGE,
+    &typescript::LANGUAGE,
+    &go::LANGUAGE,
+    &c::LANGUAGE,
+];
+
+pub struct Language {
+    /// As in `--lang` and `trimtab.yaml`.
+    pub name: &'static str,
+    /// The default of `entry` in `trimtab.yaml`.
+    pub entry: &'static str,
+    /// The template's file that has the policy.
+    pub source: &'static str,
+    /// The command that runs the template's unit tests, in its folder.
+    pub unit_tests: &'static str,
+    /// Folders of the repository, and where in `.trimtab` each is unpacked. Hidden files and
+    /// folders named `tests` are not carried.
+    pub sdk: &'static [(&'static str, &'static str)],
+    /// All are checked before `build` is called.
+    pub tools: &'static [Tool],
+    /// Returns a core module or a component.
+    pub build: fn(&Project) -> Result<Vec<u8>>,
+}
+
+/// The error lists the languages that there are.
+pub fn named(name: &str) -> Result<&'static Language, String> {
+    ALL.iter().copied().find(|it| it.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
+        let names: Vec<_> = ALL.iter().map(|it| it.name).collect();
+        format!("there is no language `{name}`; there are: {}", names.join(", "))
+    })
+}

@@ -1,0 +1,18 @@
+//! Internal to Trimtab: makes policy projects, and drives each language's toolchain to build them.
+//!
+//! It runs no policy: whoever asks for a build admits the result in the sandbox.
+
+mod carried;
+pub mod component;
+mod error;
+mod files;
+pub mod languages;
+mod project;
+mod template;
+pub mod tool;
+
+pub use error::{Error, Result};
+pub use files::replace;
+pub use languages::Language;
+pub use project::Project;
+pub use template::create;

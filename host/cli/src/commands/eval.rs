@@ -1,0 +1,116 @@
+//! `trimtab eval`.
+
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Context;
+use serde_json::{Value, json};
+use trimtab_core::tick::{Evaluation, Role};
+use trimtab_core::{Bytes, Policy, Tick};
+use trimtab_harness::scenario::{self, format::Setup};
+use trimtab_input::{Document, document::MAX_BYTES};
+
+use crate::output::{self, say};
+use crate::policies;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A built-in's name, or a .wasm file
+    #[arg(long, value_name = "NAME_OR_FILE")]
+    policy: String,
+    /// A JSON or YAML file, or - for standard input
+    context: PathBuf,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let context = read(&args.context)?;
+    let sandbox = policies::sandbox()?;
+    let policy = sandbox.load(&args.policy, Path::new(""))?;
+    let folder = args.context.parent().unwrap_or(Path::new(""));
+    let fallbacks = |name: &str| policies::loader(&sandbox)(name, folder);
+    let (tick, state) = scenario::evaluate(&context, policy.clone(), &fallbacks)?;
+
+    if args.json {
+        let mut report = report(&tick, &state);
+        report["policy"] = json!(policy.id());
+        output::json(&report)?;
+    } else {
+        describe(&tick, &state)?;
+    }
+    Ok(if tick.fault().is_some() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn read(path: &Path) -> anyhow::Result<Document> {
+    const NAME: &str = "standard input";
+    if path != Path::new("-") {
+        return Ok(Document::read(path)?);
+    }
+    let mut bytes = Vec::new();
+    io::stdin()
+        .take(MAX_BYTES + 1)
+        .read_to_end(&mut bytes)
+        .context("cannot read standard input")?;
+    anyhow::ensure!(bytes.len() as u64 <= MAX_BYTES, "{NAME} is over {}", Bytes(MAX_BYTES));
+    Ok(Document::parse(NAME, &trimtab_input::decode(NAME, bytes)?)?)
+}
+
+/// A paused scaler makes no call.
+fn call_report(call: Option<&Evaluation>) -> Value {
+    let usage = call.map(|call| call.usage).unwrap_or_default();
+    let log = call.map(|call| call.log.clone()).unwrap_or_default();
+    json!({
+        "fault": call.and_then(|call| call.fault.as_ref()),
+        "fuel": usage.fuel,
+        "memory_bytes": usage.memory_bytes,
+        "log": log.text.lines().collect::<Vec<_>>(),
+        "log_cut_bytes": log.cut_bytes,
+    })
+}
+
+fn report(tick: &Tick, state: &[u8]) -> Value {
+    let mut report = call_report(tick.calls.first());
+    report["verdicts"] = json!(tick.verdicts);
+    report["state"] = Setup::show_state(state);
+    report["state_base64"] = Setup::encode_state(state).into();
+    report["fallback"] = tick.calls.get(1).map(|call| call_report(Some(call))).into();
+    report
+}
+
+fn describe(tick: &Tick, state: &[u8]) -> io::Result<()> {
+    for verdict in &tick.verdicts {
+        match verdict.changes() {
+            true => say!("{}: {} -> {}", verdict.target, verdict.before, verdict.replicas)?,
+            false => say!("{}: stays at {}", verdict.target, verdict.replicas)?,
+        }
+        if let Some(proposed) = verdict.proposed.filter(|it| *it != f64::from(verdict.replicas)) {
+            say!("  proposed  {proposed}")?;
+        }
+        if !verdict.reason.is_empty() {
+            say!("  reason    {}", verdict.reason)?;
+        }
+        for ruling in &verdict.rules {
+            say!("  rule      {}: {}", ruling.rule, ruling.detail)?;
+        }
+        if !verdict.remove.is_empty() {
+            say!("  remove    {}", verdict.remove.join(", "))?;
+        }
+    }
+    for call in &tick.calls {
+        let who = if call.role == Role::Fallback { "fallback " } else { "" };
+        let memory = Bytes(call.usage.memory_bytes).rounded();
+        say!("{who}{} used {} fuel and {memory}", call.policy.name, call.usage.fuel)?;
+        if let Some(fault) = &call.fault {
+            fault.to_string().lines().try_for_each(|line| say!("  fault     {line}"))?;
+        }
+        call.log.lines().try_for_each(|line| say!("  log       {line}"))?;
+    }
+    match Setup::show_state(state) {
+        _ if state.is_empty() => Ok(()),
+        Value::Null => say!("state_base64: {}", Setup::encode_state(state)),
+        state => say!("state: {state}"),
+    }
+}

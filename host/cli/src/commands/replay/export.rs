@@ -1,0 +1,71 @@
+//! Writing decisions out as a scenario.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use trimtab_harness::replay::Export;
+use trimtab_harness::scenario::{Case, Outcome, Suite};
+use trimtab_sandbox::{Sandbox, builtin};
+
+use super::Records;
+use crate::output::{self, say};
+use crate::policies;
+
+/// More would be no test that anyone reads.
+const MAX_STEPS: usize = 2000;
+
+/// True if the scenario passes with the recorded policy.
+pub async fn run(mut records: Records<'_>, sandbox: &Sandbox, file: &Path) -> anyhow::Result<bool> {
+    let count = records.count;
+    ensure!(
+        count <= MAX_STEPS,
+        "there are {count} decisions; choose at most {MAX_STEPS} with --since and --until"
+    );
+    ensure!(!file.exists(), "{} exists already", file.display());
+    let mut export = Export::new(records.past().await?);
+    let mut times = Vec::new();
+    while let Some(numbered) = records.next().await? {
+        times.extend(export.add(&numbered.item).then_some(numbered.item.at));
+    }
+    let digest = export.digest().context("the policy was not called in any of these ticks")?;
+    let wasm = records.component(digest).await?;
+
+    // The recorded version goes beside the scenario, unless it is a built-in as it is today.
+    let built_in = builtin::names().find(|name| builtin::get(name) == Some(&wasm));
+    let reference = built_in.map_or_else(|| format!("{}.wasm", &digest[..12]), str::to_owned);
+    let name =
+        format!("{} from {} to {}", records.scaler.spec.name, times[0], times[times.len() - 1]);
+    let yaml = export.finish(&reference, &name)?.to_yaml();
+    let write = || {
+        File::create_new(file)?.write_all(yaml.as_bytes())?;
+        built_in.map_or_else(|| std::fs::write(file.with_file_name(&reference), &wasm), |_| Ok(()))
+    };
+    write().with_context(|| format!("cannot write {}", file.display()))?;
+    say!("Wrote {} steps to {}, for the policy {reference}.", times.len(), file.display())?;
+    if times.len() < count {
+        say!("Left out {} ticks in which that version was not called.", count - times.len())?;
+    }
+
+    let suite = Suite::read(file)?.remove(0);
+    let outcome = suite.run(0, sandbox.admit(&reference, &wasm)?, &policies::loader(sandbox));
+    let passes = matches!(outcome, Outcome::Passed { .. });
+    if passes {
+        say!(
+            "It passes. Change what it expects to what should have happened, and run `trimtab test`."
+        )?;
+    } else {
+        let case = Case {
+            file: file.display().to_string(),
+            name,
+            outcome,
+            took: std::time::Duration::ZERO,
+        };
+        say!(
+            "It does not pass as written: a scenario has series only by the minute, and only the newest readings."
+        )?;
+        eprintln!("{}", output::printable_lines(&case.to_string()));
+    }
+    Ok(passes)
+}

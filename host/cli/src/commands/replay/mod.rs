@@ -1,0 +1,58 @@
+//! `trimtab replay`.
+
+mod compare;
+mod export;
+mod records;
+mod verify;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use records::Records;
+
+use crate::journal::Stretch;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    stretch: Stretch,
+    /// Only the decision with this number, as `trimtab decisions` shows it
+    #[arg(long, value_name = "NUMBER")]
+    decision: Option<u64>,
+    /// Run this policy on the recorded inputs instead, and list where it differs
+    #[arg(long, value_name = "NAME_OR_FILE")]
+    policy: Option<String>,
+    /// Its settings [default: the recorded ones]
+    #[arg(long, value_name = "JSON_OR_FILE", requires = "policy")]
+    settings: Option<String>,
+    /// Write the decisions out as a scenario for `trimtab test`
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["policy", "json"])]
+    scenario: Option<PathBuf>,
+    /// Print a JSON object for each decision, one a line
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let sandbox = crate::policies::sandbox()?;
+    let held = args.stretch.read(async |store, scaler| {
+        let records = Records::find(store, scaler, args.stretch.page(0), args.decision).await?;
+        match (&args.policy, &args.scenario) {
+            (Some(policy), _) => {
+                compare::run(records, &sandbox, policy, args.settings.as_deref(), args.json).await
+            }
+            (None, Some(file)) => export::run(records, &sandbox, file).await,
+            (None, None) => verify::run(records, &sandbox, args.json).await,
+        }
+    })?;
+    Ok(if held { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// A result, with the decision that it is about.
+#[derive(serde::Serialize)]
+struct Row<'a, T> {
+    number: u64,
+    at: trimtab_core::Timestamp,
+    #[serde(flatten)]
+    result: &'a T,
+}

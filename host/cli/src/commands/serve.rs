@@ -1,0 +1,148 @@
+//! `trimtab serve`.
+
+mod replica;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::Context;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::Notify;
+use tokio::task::block_in_place;
+use trimtab_platforms::Clock;
+use trimtab_server::api::{Api, Tls};
+use trimtab_server::{ConfigFile, Controller, Registry, Replica};
+use trimtab_store::StoreError;
+
+use crate::journal::DataDir;
+use crate::output::say;
+use crate::{logging, policies, service};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The config file. It is reloaded when it changes, and on SIGHUP
+    #[arg(long, env = "TRIMTAB_CONFIG", value_name = "FILE")]
+    config: PathBuf,
+    #[command(flatten)]
+    folder: DataDir,
+    /// The address of the HTTP endpoints
+    #[arg(long, env = "TRIMTAB_LISTEN", default_value = service::DEFAULT_ADDRESS, value_name = "ADDR")]
+    listen: String,
+    /// Serve HTTPS with this PEM certificate chain. It is read again on SIGHUP
+    #[arg(long, env = "TRIMTAB_TLS_CERT", requires = "tls_key", value_name = "FILE")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's PEM key
+    #[arg(long, env = "TRIMTAB_TLS_KEY", requires = "tls_cert", value_name = "FILE")]
+    tls_key: Option<PathBuf>,
+    #[command(flatten)]
+    replica: replica::Flags,
+    #[arg(long, env = "TRIMTAB_LOG_FORMAT", default_value = "text", value_name = "FORMAT")]
+    log_format: logging::Format,
+    /// error, warn, info or debug, which adds the policies' own logs
+    #[arg(long, env = "TRIMTAB_LOG", default_value = "info", value_name = "LEVEL")]
+    log_level: String,
+    /// Check the config and its policies, and stop. No platform is called
+    #[arg(long)]
+    check: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    logging::start(args.log_format, &args.log_level)?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .thread_stack_size(trimtab_sandbox::THREAD_STACK_BYTES)
+        .enable_all()
+        .build()?;
+    let result =
+        runtime.block_on(async { if args.check { check(args).await } else { serve(args).await } });
+    // A policy that is still looping in a slow lane has nobody left to answer.
+    runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+    result.map(|()| ExitCode::SUCCESS)
+}
+
+fn tls(args: &Args) -> anyhow::Result<Option<Tls>> {
+    let files = args.tls_cert.clone().zip(args.tls_key.clone());
+    Ok(files.map(|(certificate, key)| Tls::load(certificate, key)).transpose()?)
+}
+
+async fn check(args: Args) -> anyhow::Result<()> {
+    tls(&args)?;
+    let sandbox = Arc::new(policies::sandbox()?);
+    let location = args.replica.location(&args.folder.data_dir)?;
+    let registry = match trimtab_store::open_read_only(&location).await {
+        Ok(store) => Some(Registry::open(Arc::new(store), sandbox.clone()).await?),
+        // The config of a newer Trimtab can be checked before that has upgraded the journal.
+        Err(StoreError::Absent(_) | StoreError::Older(_)) => None,
+        Err(error) => return Err(error.into()),
+    };
+    let mut config =
+        ConfigFile::new(args.config.clone(), sandbox, Clock::system()).with_registry(registry);
+    let plan = block_in_place(|| config.load())?;
+    say!("{} is valid:", args.config.display())?;
+    for spec in plan.scalers.iter().map(|blueprint| &blueprint.spec) {
+        let targets =
+            spec.targets.iter().map(|it| format!("{} ({} to {})", it.name, it.min, it.max));
+        say!(
+            "  {}: {} every {} on {}",
+            spec.name,
+            spec.policy,
+            spec.tick,
+            targets.collect::<Vec<_>>().join(", ")
+        )?;
+    }
+    Ok(())
+}
+
+async fn serve(args: Args) -> anyhow::Result<()> {
+    let mut hang_up = signal(SignalKind::hangup())?;
+    let (tls, data_dir) = (tls(&args)?, &args.folder.data_dir);
+    let store = Arc::new(trimtab_store::open(&args.replica.location(data_dir)?).await?);
+    // SQLite has locked it itself.
+    let _folder = store.postgres().map(|_| trimtab_store::sqlite::lock(data_dir)).transpose()?;
+    let listener = service::listen(&args.listen)?;
+    let address = listener.local_addr()?;
+    let clock = Clock::system();
+    let sandbox = service::sandbox(data_dir)?;
+    let registry = Registry::open(store.clone(), sandbox.clone()).await?;
+    let mut config =
+        ConfigFile::new(args.config, sandbox.clone(), clock).with_registry(Some(registry.clone()));
+    let plan = block_in_place(|| config.load())?;
+
+    let stop = service::stop_signal()?;
+    let scalers = plan.scalers.len();
+    let replica = match store.postgres() {
+        Some(postgres) => {
+            let settings = args.replica.settings(address, tls.clone(), data_dir)?;
+            Some(Replica::join(postgres.cluster(), settings, clock.now()).await?)
+        }
+        None => None,
+    };
+    let controller = Controller::start_as(replica.clone(), store, clock);
+    let api = Api::start(controller.clone(), registry.clone(), plan).await?;
+    if replica.is_none() {
+        api.local_admin_token(data_dir).await?;
+    }
+    let _listening =
+        api.listen(listener, tls.as_ref(), data_dir).context("cannot serve the API")?;
+    tracing::info!(scalers, version = env!("CARGO_PKG_VERSION"), "listening on {address}");
+
+    let reload = Arc::new(Notify::new());
+    let follower = tokio::spawn(config.follow(controller.clone(), reload.clone()));
+    let objects = tokio::spawn(trimtab_server::crd::follow(controller.clone(), sandbox, registry));
+    tokio::pin!(stop);
+    loop {
+        tokio::select! {
+            () = &mut stop => break,
+            _ = hang_up.recv() => {
+                if let Some(Err(error)) = tls.as_ref().map(Tls::reload) {
+                    tracing::error!("the last good certificate stays: {error}");
+                }
+                reload.notify_one();
+            }
+        }
+    }
+    tracing::info!("shutting down");
+    follower.abort();
+    objects.abort();
+    controller.shut_down().await.context("the last records were not written")
+}

@@ -1,0 +1,60 @@
+//! The sandbox, as the local commands use it: the controller's own, with a cache in the user's home.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use trimtab_core::spec::Settings;
+use trimtab_core::{Bytes, Policy, Span};
+use trimtab_input::Document;
+use trimtab_sandbox::{CompileLimits, Compiler, Options, Sandbox};
+
+/// Make one, and load every policy through it.
+pub fn sandbox() -> anyhow::Result<Sandbox> {
+    sandbox_with(CompileLimits::default())
+}
+
+#[derive(clap::Args)]
+pub struct CompileArgs {
+    /// Refuse a policy that takes longer to compile, unless it is cached already
+    #[arg(long, value_name = "DURATION", default_value_t = CompileLimits::default().time)]
+    compile_time: Span,
+    /// Refuse a policy that takes more memory to compile, unless it is cached already
+    #[arg(long, value_name = "SIZE", default_value_t = CompileLimits::default().memory)]
+    compile_memory: Bytes,
+}
+
+impl CompileArgs {
+    pub fn sandbox(&self) -> anyhow::Result<Sandbox> {
+        sandbox_with(CompileLimits { time: self.compile_time, memory: self.compile_memory })
+    }
+}
+
+pub fn sandbox_with(limits: CompileLimits) -> anyhow::Result<Sandbox> {
+    let compiler = Compiler::this_program(limits)?;
+    Ok(Sandbox::new(Options {
+        compiler,
+        cache: cache_folder().map(|folder| folder.join("compiled")),
+    })?)
+}
+
+/// Loads policies for the harness, which does not know the sandbox.
+pub fn loader(sandbox: &Sandbox) -> impl Fn(&str, &Path) -> Result<Arc<dyn Policy>, String> {
+    |reference, folder| Ok(sandbox.load(reference, folder).map_err(|error| error.to_string())?)
+}
+
+/// The value of `--settings`: JSON, or the path of a JSON or YAML file.
+pub fn read_settings(text: &str) -> anyhow::Result<Settings> {
+    let document = match text.trim_start().starts_with('{') {
+        true => Document::parse("--settings", text)?,
+        false => Document::read(text)?,
+    };
+    Ok(document.deserialize()?)
+}
+
+/// `$TRIMTAB_CACHE_DIR`, or `trimtab` in the user's cache folder.
+pub fn cache_folder() -> Option<PathBuf> {
+    let variable =
+        |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let users = || variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
+    variable("TRIMTAB_CACHE_DIR").or_else(|| Some(users()?.join("trimtab")))
+}

@@ -1,0 +1,107 @@
+//! Between a policy and production: refuses a malformed decision whole, and limits a sound one.
+
+mod pool;
+mod rules;
+mod soundness;
+mod standing;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use pool::limit_cost;
+pub use rules::judge;
+pub use soundness::check_soundness;
+pub use standing::Standing;
+
+use crate::model::Cause;
+use crate::wire::{self, words};
+
+words! {
+    /// What changed or stopped a proposal.
+    Rule {
+        Min = "min",
+        Max = "max",
+        Step = "step",
+        Rate = "rate",
+        Cooldown = "cooldown",
+        MetricMissing = "metric-missing",
+        /// A launch failed lately, so growth waits.
+        Unavailable = "unavailable",
+        /// A replica named for removal is protected.
+        Protected = "protected",
+        /// A node named for removal is not idle.
+        NodeBusy = "node-busy",
+        /// A pool was to shrink by more nodes than were named.
+        Unnamed = "unnamed",
+        /// The scaler's targets would cost more than its `max_cost_per_hour`.
+        CostCeiling = "cost-ceiling",
+        /// The platform picks the replicas to remove itself.
+        CannotChoose = "cannot-choose",
+        Pinned = "pinned",
+        /// Someone else set the count to 0, below min.
+        SwitchedOff = "switched-off",
+        Malformed = "malformed",
+        Fault = "fault",
+        BackedOff = "backed-off",
+        Paused = "paused",
+        DryRun = "dry-run",
+        /// An earlier change has not been settled.
+        Busy = "busy",
+        /// The platform says that the count is not ours to change.
+        Blocked = "blocked",
+        JournalDown = "journal-down",
+    }
+}
+
+/// A rule, and how it applied, in plain words.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Ruling {
+    pub rule: Rule,
+    pub detail: String,
+}
+
+impl Ruling {
+    pub fn new(rule: Rule, detail: impl Into<String>) -> Self {
+        Self { rule, detail: detail.into() }
+    }
+}
+
+/// What the host made of a decision, for one target.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Verdict {
+    pub target: String,
+    /// The count that the target is to have.
+    pub replicas: u32,
+    /// The count that it had.
+    pub before: u32,
+    /// What the policy asked for, if anything.
+    #[serde(with = "wire::optional_float")]
+    #[schemars(extend("type" = ["number", "string", "null"]), with = "Option<f64>")]
+    pub proposed: Option<f64>,
+    /// What the guardrails allow. It differs from `replicas` when nothing may be changed, as in a dry run.
+    pub allowed: u32,
+    pub cause: Cause,
+    /// The policy's own words.
+    pub reason: String,
+    pub rules: Vec<Ruling>,
+    /// The replicas to remove.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub remove: Vec<String>,
+}
+
+impl Verdict {
+    pub fn changes(&self) -> bool {
+        self.replicas != self.before
+    }
+
+    pub fn has(&self, rule: Rule) -> bool {
+        self.rules.iter().any(|ruling| ruling.rule == rule)
+    }
+
+    /// The reason, followed by each rule that applied.
+    pub fn explanation(&self) -> String {
+        let rules = self.rules.iter().map(|ruling| format!("[{}: {}]", ruling.rule, ruling.detail));
+        let reason = (!self.reason.is_empty()).then(|| self.reason.clone());
+        reason.into_iter().chain(rules).collect::<Vec<_>>().join(" ")
+    }
+}

@@ -1,0 +1,81 @@
+//! Whether a decision makes sense at all. One that does not is refused whole: a policy that got one
+//! target wrong cannot be trusted on the others, nor on its state.
+
+use std::collections::HashSet;
+
+use super::Standing;
+use crate::fault::{Fault, FaultKind};
+use crate::limits::Limits;
+use crate::model::{Decision, Proposal};
+use crate::query::{Answer, Queries, Query};
+use crate::text::{list, shorten};
+use crate::units::Bytes;
+
+/// Returns the ids of the protected replicas among those that the decision names.
+pub fn check_soundness(
+    decision: &Decision,
+    standings: &[Standing],
+    queries: &dyn Queries,
+    limits: &Limits,
+) -> Result<HashSet<String>, Fault> {
+    if Bytes::of(decision.state.len()) > limits.state {
+        return Err(malformed(format!(
+            "the state is {} bytes, over the limit of {}: keep less, or raise limits.state",
+            decision.state.len(),
+            limits.state
+        )));
+    }
+    let mut seen = HashSet::new();
+    let mut protected = HashSet::new();
+    for proposal in &decision.proposals {
+        let Proposal { target, replicas, .. } = proposal;
+        if !standings.iter().any(|standing| standing.target == *target) {
+            let known = list(standings.iter().map(|standing| &standing.target));
+            let target = shorten(target, 200);
+            return Err(malformed(format!(
+                "it proposes for the unknown target `{target}`; there are: {known}"
+            )));
+        }
+        if !seen.insert(target) {
+            return Err(malformed(format!(
+                "it proposes for `{target}` twice; give one count a target"
+            )));
+        }
+        if !replicas.is_finite() || *replicas < 0.0 {
+            let hint = if replicas.is_finite() { "" } else { " (a division by zero?)" };
+            return Err(malformed(format!(
+                "it proposes {replicas:?} replicas for `{target}`{hint}; a count is finite and not negative"
+            )));
+        }
+        if !proposal.remove.is_empty() {
+            protected.extend(check_removals(proposal, queries)?);
+        }
+    }
+    Ok(protected)
+}
+
+fn check_removals(proposal: &Proposal, queries: &dyn Queries) -> Result<Vec<String>, Fault> {
+    let target = &proposal.target;
+    let answer = queries.answer(&Query::Replicas { target: target.clone() })?;
+    let replicas = match &*answer {
+        Answer::Replicas(replicas) => replicas.as_slice(),
+        _ => &[],
+    };
+    let mut unnamed: HashSet<_> = replicas.iter().map(|replica| &replica.id).collect();
+    if let Some(id) = proposal.remove.iter().find(|id| !unnamed.remove(id)) {
+        let id = shorten(id, 200);
+        return Err(malformed(match replicas.iter().any(|replica| replica.id == id) {
+            true => format!("it names the replica `{id}` of `{target}` twice"),
+            false => format!(
+                "it removes `{id}`, which is no replica of `{target}`; take ids from replicas()"
+            ),
+        }));
+    }
+    let named_and_protected =
+        replicas.iter().filter(|replica| replica.protected && !unnamed.contains(&replica.id));
+    Ok(named_and_protected.map(|replica| replica.id.clone()).collect())
+}
+
+fn malformed(why: String) -> Fault {
+    Fault::new(FaultKind::Malformed, format!("the decision was refused: {why}"))
+}

@@ -1,0 +1,97 @@
+//! All that the guard needs to know of a target. It is recorded with a decision, so that the
+//! verdict can be reached again.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Rule, Ruling};
+use crate::model::{Cause, Phase, Replica};
+use crate::spec::{Guardrails, Pace};
+use crate::target::{Observation, Pin, TargetState};
+use crate::time::Timestamp;
+use crate::world::World;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Standing {
+    pub target: String,
+    pub desired: u32,
+    pub min: u32,
+    pub max: u32,
+    pub guardrails: Guardrails,
+    pub last_up: Option<Timestamp>,
+    pub last_down: Option<Timestamp>,
+    /// Replicas added within the period of the upward rate limit.
+    pub added: u32,
+    /// Replicas removed within the period of the downward rate limit.
+    pub removed: u32,
+    /// Which metric is missing, and why.
+    pub missing_metric: Option<String>,
+    pub unavailable_until: Option<Timestamp>,
+    pub chooses_replicas: bool,
+    /// For a pool, and only for a pool: the nodes that may be removed, the least useful first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub removable_nodes: Option<Vec<String>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub price_per_hour: Option<f64>,
+    /// The scaler's, for all of its targets together.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_cost_per_hour: Option<f64>,
+    pub switched_off: bool,
+    pub pin: Option<Pin>,
+    /// Why nothing may be changed now, whatever is allowed.
+    pub hold: Option<Ruling>,
+}
+
+impl Standing {
+    /// `hold` is what stops the whole scaler, if anything does.
+    pub fn of(
+        world: &World,
+        target: &TargetState,
+        seen: &Observation,
+        now: Timestamp,
+        hold: Option<&Ruling>,
+    ) -> Self {
+        let (spec, history) = (&target.spec, &target.history);
+        let moved = |up, pace: Pace| pace.rate.map_or(0, |rate| history.moved(up, now, rate.per));
+        // A target with no metric of its own is sized from the others'.
+        let missing_metric = match target.metrics.is_empty() {
+            true => world.targets.iter().find_map(|other| other.missing_metric(now)),
+            false => target.missing_metric(now),
+        };
+        let emptied_by_us = history.last().is_some_and(|event| event.cause != Cause::Outside);
+        let blocked = || seen.blocked.as_ref().map(|why| Ruling::new(Rule::Blocked, why));
+        let busy =
+            || target.busy.then(|| Ruling::new(Rule::Busy, "the last change is not confirmed yet"));
+        Self {
+            target: spec.name.clone(),
+            desired: seen.desired,
+            min: spec.min,
+            max: spec.max,
+            guardrails: spec.guardrails.clone(),
+            last_up: history.last_up(),
+            last_down: history.last_down(),
+            added: moved(true, spec.guardrails.up),
+            removed: moved(false, spec.guardrails.down),
+            missing_metric,
+            unavailable_until: seen.offer.unavailable_until.filter(|until| *until > now),
+            chooses_replicas: seen.chooses_replicas,
+            removable_nodes: seen.pool.then(|| removable(&seen.replicas)),
+            price_per_hour: seen.offer.price_per_hour,
+            max_cost_per_hour: None,
+            switched_off: seen.desired == 0 && spec.min > 0 && !emptied_by_us,
+            pin: target.pin.filter(|pin| pin.until > now),
+            hold: hold.cloned().or_else(blocked).or_else(busy),
+        }
+    }
+}
+
+fn removable(nodes: &[Replica]) -> Vec<String> {
+    let runs_nothing = |node: &&Replica| match node.phase {
+        Phase::Pending | Phase::Failed => true,
+        Phase::Running => node.idle_since.is_some(),
+        Phase::Stopping => false,
+    };
+    let mut nodes: Vec<_> = nodes.iter().filter(|it| !it.protected).filter(runs_nothing).collect();
+    nodes.sort_by_key(|node| (node.phase != Phase::Failed, node.ready, node.idle_since));
+    nodes.into_iter().map(|node| node.id.clone()).collect()
+}

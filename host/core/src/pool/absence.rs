@@ -1,0 +1,123 @@
+//! Whether an instance that the cluster does not list runs nothing. Absence alone does not show
+//! that: the cluster may have just restarted, or may know the machine by another name.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::ledger::Ledger;
+use super::{Rules, Sight, Stranger};
+use crate::model::Phase;
+use crate::time::{Span, Timestamp};
+
+/// For nodes to report back to a cluster that could not be read, and so may have restarted.
+const SETTLE: Span = Span::minutes(2);
+
+/// What is known of an instance. Of one that has no entry, nothing is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Past {
+    /// By us, at that time, and the cluster has never listed it.
+    Launched(Timestamp),
+    /// The cluster has listed it, so its name is right.
+    Joined,
+}
+
+/// What this run has seen. After a restart every wait begins again.
+#[derive(Debug, Default)]
+pub(super) struct Vigil {
+    /// Since when each listed instance has been absent from the cluster.
+    absent: BTreeMap<String, Timestamp>,
+    /// Since when every read has worked.
+    unbroken_since: Option<Timestamp>,
+    /// When the cluster last listed no node at all, though it once had some that still exist.
+    forgetful_at: Option<Timestamp>,
+    warned_of: BTreeSet<String>,
+}
+
+impl Ledger {
+    pub(super) fn keep_vigil(&mut self, now: Timestamp, sight: &Sight) {
+        let (book, vigil) = (&mut self.book, &mut self.vigil);
+        for (name, node) in &sight.nodes {
+            let listed = node.replica.phase == Phase::Running || node.dormant;
+            if listed && book.past.get(name) != Some(&Past::Joined) {
+                book.past.insert(name.clone(), Past::Joined);
+                self.changed = true;
+            }
+        }
+        book.past.retain(|name, _| {
+            sight.nodes.contains_key(name)
+                || book.work.contains_key(name)
+                || book.unwanted.contains_key(name)
+        });
+
+        let absent = sight.nodes.iter().filter(|(_, node)| node.replica.phase == Phase::Pending);
+        let since = |name: &String| vigil.absent.get(name).copied().unwrap_or(now);
+        vigil.absent = absent.map(|(name, _)| (name.clone(), since(name))).collect();
+        vigil.warned_of.retain(|name| vigil.absent.contains_key(name));
+        vigil.unbroken_since.get_or_insert(now);
+        let once_joined = |name| book.past.get(name) == Some(&Past::Joined);
+        if sight.cluster_is_empty && vigil.absent.keys().any(once_joined) {
+            vigil.forgetful_at = Some(now);
+        }
+    }
+
+    /// A read failed.
+    pub fn lose_sight(&mut self) {
+        self.vigil.unbroken_since = None;
+    }
+
+    /// It has been absent from the cluster for longer than a node takes to join.
+    pub(super) fn is_overdue(&self, node: &str, now: Timestamp, rules: &Rules) -> bool {
+        self.vigil.absent.get(node).is_some_and(|since| now.since(*since) >= rules.join_timeout)
+    }
+
+    /// Why an instance that is absent from the cluster may be at work even so. None if it cannot
+    /// be, or is not absent.
+    pub(super) fn doubt(&self, node: &str, rules: &Rules) -> Option<String> {
+        let (sight, absent_since) = (self.sight.as_ref()?, *self.vigil.absent.get(node)?);
+        if sight.nodes.get(node)?.dormant {
+            return None;
+        }
+        // Time since the last look shows nothing.
+        let lasted = |since, span| self.looked.since(since) >= span;
+        let Vigil { unbroken_since, forgetful_at, .. } = self.vigil;
+        let launched = match self.book.past.get(node) {
+            None => return Some("the cluster has never listed it by that name".into()),
+            Some(Past::Launched(at)) => Some(*at),
+            Some(Past::Joined) => None,
+        };
+        if let (Some(launched), Some(Stranger { name, joined })) = (launched, &sight.stranger)
+            && *joined > launched
+        {
+            return Some(format!("it may be the node `{name}`, which joined after its launch"));
+        }
+        if forgetful_at.is_some_and(|at| !lasted(at, rules.join_timeout)) {
+            return Some("the cluster lately listed no node at all".into());
+        }
+        if launched.is_none() && !lasted(absent_since, rules.join_timeout) {
+            return Some("it has only lately left the cluster".into());
+        }
+        let watched =
+            |since| Some(since) <= launched || lasted(since, SETTLE.min(rules.join_timeout));
+        (!unbroken_since.is_some_and(watched)).then(|| "the cluster lately went unread".into())
+    }
+
+    /// What the operator should hear of overdue instances that cannot be removed, once for each.
+    pub fn take_warnings(&mut self, rules: &Rules) -> Vec<String> {
+        let unheard = self.vigil.absent.keys().filter(|node| {
+            !self.vigil.warned_of.contains(*node) && self.is_overdue(node, self.looked, rules)
+        });
+        let doubts: Vec<_> =
+            unheard.filter_map(|node| Some((node.clone(), self.doubt(node, rules)?))).collect();
+        let warn = |(node, doubt): (String, String)| {
+            let warning = format!(
+                "`{node}` is not in the cluster, but is kept, since {doubt}: check `cluster` and \
+                 the nodes' names, or delete it yourself"
+            );
+            self.vigil.warned_of.insert(node);
+            warning
+        };
+        doubts.into_iter().map(warn).collect()
+    }
+}

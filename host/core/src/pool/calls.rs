@@ -1,0 +1,168 @@
+//! The calls that a ledger wants made, and what it makes of their outcomes.
+
+use std::collections::HashSet;
+
+use super::Turn;
+use super::ledger::{Ledger, Next, Stage};
+use crate::model::Phase;
+use crate::operation::OperationStatus;
+use crate::time::{Span, Timestamp};
+
+/// For launches, and as many again for removals, so that neither can starve the other.
+const MAX_CALLS: usize = 16;
+const FIRST_PAUSE: Span = Span::seconds(1);
+const LONGEST_PAUSE: Span = Span::seconds(30);
+/// An undrain is given up only after this many calls, and only if the pool was read this lately:
+/// an outage must not leave a node closed to work.
+const LEAST_UNDRAINS: u32 = 3;
+const RECENT_LOOK: Span = Span::seconds(30);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Call {
+    pub node: String,
+    /// A UUID, the same on every attempt of one operation.
+    pub key: String,
+    pub request: Request,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Request {
+    Create,
+    Delete,
+    Poll { ticket: String },
+    Drain { deadline: Timestamp },
+    Undrain,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Done,
+    /// The cloud is at it, and has given a ticket to poll.
+    Running(String),
+    Draining,
+    /// The cluster has no node of that name, which does not show that it runs nothing.
+    Absent,
+    /// The cluster wants to keep the node.
+    Kept(String),
+    /// It did not happen, and asking again will not help.
+    Refused(String),
+    /// It may or may not have happened.
+    Unknown(String),
+}
+
+impl Ledger {
+    /// The ledger must be on disk before these are made, and each must be [`answered`](Self::answered).
+    pub fn calls_due(&mut self, turn: &Turn<'_>) -> Vec<Call> {
+        if self.sight.as_ref().is_none_or(|sight| sight.blocked.is_some()) {
+            return Vec::new();
+        }
+        let mut room = [MAX_CALLS; 2];
+        for (_, stage) in self.calling.values() {
+            room[usize::from(stage.launches())] -= 1;
+        }
+        let stale = self.book.work.keys().filter(|node| self.is_outdated(node, turn.now));
+        let stale: HashSet<_> = stale.cloned().collect();
+        let mut waiting: Vec<_> =
+            self.book.work.iter_mut().filter(|(node, _)| !stale.contains(*node)).collect();
+        waiting.sort_by_key(|(_, work)| work.attempt.not_before);
+        let mut calls = Vec::new();
+        for (node, work) in waiting {
+            let room = &mut room[usize::from(work.stage.launches())];
+            if *room == 0 || turn.now < work.attempt.not_before || self.calling.contains_key(node) {
+                continue;
+            }
+            let request = match (&work.attempt.next, work.stage) {
+                (Next::Look | Next::Wait, _) | (_, Stage::Boot) => continue,
+                (Next::Poll(ticket), _) => Request::Poll { ticket: ticket.clone() },
+                (Next::Call, Stage::Create) => Request::Create,
+                (Next::Call, Stage::Delete) => Request::Delete,
+                (Next::Call, Stage::Undrain) => Request::Undrain,
+                (Next::Call, Stage::Drain) => {
+                    Request::Drain { deadline: work.since + turn.rules.drain_timeout }
+                }
+            };
+            *room -= 1;
+            work.attempt.calls += 1;
+            work.operation.attempts +=
+                u32::from(matches!(request, Request::Create | Request::Delete));
+            let key = work.operation.id.clone();
+            self.calling.insert(node.clone(), (key.clone(), work.stage));
+            calls.push(Call { node: node.clone(), key, request });
+        }
+        calls
+    }
+
+    /// Returns why the count changed, if it did. `jitter` is a random number from 0 to 1.
+    pub fn answered(
+        &mut self,
+        node: &str,
+        outcome: Outcome,
+        jitter: f64,
+        turn: &Turn<'_>,
+    ) -> Option<String> {
+        let (key, stage) = self.calling.remove(node)?;
+        let phase = self.phase(node);
+        let vacant = phase != Some(Phase::Running) && self.doubt(node, turn.rules).is_none();
+        let work = self.book.work.get_mut(node)?;
+        if work.operation.id != key || work.stage != stage {
+            return None;
+        }
+        let longest = FIRST_PAUSE.times(1 << work.attempt.calls.min(16)).min(LONGEST_PAUSE);
+        work.attempt.not_before = turn.now + Span((longest.0 as f64 * (1.0 + jitter) / 2.0) as u64);
+        let was_absent = std::mem::replace(&mut work.attempt.absent, outcome == Outcome::Absent);
+        let doomed = work.is_doomed(turn.now);
+        match (stage, outcome) {
+            (Stage::Drain, Outcome::Done) => self.enter(node, Stage::Delete, turn.now),
+            (Stage::Drain, Outcome::Absent) if was_absent && vacant => {
+                self.enter(node, Stage::Delete, turn.now)
+            }
+            // It is asked again right after a look, which shows whether it joined under another name.
+            (Stage::Drain, Outcome::Absent) => {
+                (work.attempt.next, work.attempt.not_before) = (Next::Look, turn.now)
+            }
+            // It joined since the last look, and cannot be counted again before one has shown it.
+            (Stage::Drain, Outcome::Kept(_)) if phase.is_none() => work.attempt.next = Next::Look,
+            (Stage::Drain, Outcome::Kept(why)) if !doomed => {
+                return Some(self.cancel_removal(node, &why, turn));
+            }
+            (Stage::Drain, Outcome::Refused(why)) if !doomed => {
+                return self.give_up_drain(node, &why, turn);
+            }
+            (Stage::Undrain, Outcome::Done) => {
+                self.end(node, OperationStatus::Failed, None, turn.now);
+            }
+            (Stage::Create, Outcome::Refused(why)) => {
+                return Some(self.fail_launch(node, &why, turn));
+            }
+            (Stage::Delete, Outcome::Refused(why)) => self.delete_refused(node, &why, turn),
+            (_, Outcome::Done) => work.attempt.next = Next::Wait,
+            (_, Outcome::Running(ticket)) => work.attempt.next = Next::Poll(ticket),
+            (_, Outcome::Draining | Outcome::Absent) => {}
+            // The operation keeps the reason for which it was cancelled, ahead of any other.
+            (Stage::Undrain, Outcome::Unknown(why) | Outcome::Refused(why)) => {
+                let timeout = turn.rules.drain_timeout;
+                if turn.now.since(work.since) >= timeout
+                    && work.attempt.calls >= LEAST_UNDRAINS
+                    && turn.now.since(self.looked) <= RECENT_LOOK
+                {
+                    let cancelled = work.operation.last_error.as_deref().unwrap_or_default();
+                    let why = format!(
+                        "{cancelled}; its drain was not undone within {timeout}, so uncordon it yourself: {why}"
+                    );
+                    self.end(node, OperationStatus::Failed, Some(&why), turn.now);
+                }
+            }
+            (_, Outcome::Unknown(why) | Outcome::Refused(why) | Outcome::Kept(why)) => {
+                if matches!(stage, Stage::Create | Stage::Delete) {
+                    work.attempt.next = Next::Look;
+                }
+                if work.operation.last_error.as_ref() != Some(&why) {
+                    work.operation.last_error = Some(why);
+                    self.unsaved.push(work.operation.clone());
+                    self.changed = true;
+                }
+            }
+        }
+        None
+    }
+}

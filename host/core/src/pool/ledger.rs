@@ -1,0 +1,308 @@
+//! The operations under way on a pool's nodes, and the pool as it stands with them.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::absence::{Past, Vigil};
+use super::advance::{DELETE_DEADLINE, LATE_DELETE, LATE_LANDING};
+use super::{MAX_NODES, Rules, Sight, Turn};
+use crate::model::{Cause, Offer, Phase, Replica};
+use crate::operation::{Operation, OperationStatus};
+use crate::target::Observation;
+use crate::time::Timestamp;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Stage {
+    /// Until the cloud lists it.
+    Create,
+    /// Until it joins the cluster.
+    Boot,
+    Drain,
+    /// The removal was cancelled.
+    Undrain,
+    /// Until the cloud no longer lists it.
+    Delete,
+}
+
+impl Stage {
+    pub(super) fn launches(self) -> bool {
+        matches!(self, Self::Create | Self::Boot)
+    }
+
+    pub(super) fn removes(self) -> bool {
+        matches!(self, Self::Drain | Self::Delete)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Work {
+    /// Its id is the idempotency key.
+    pub operation: Operation,
+    pub stage: Stage,
+    /// When this stage began.
+    pub since: Timestamp,
+    /// It was in the cluster when it was drained.
+    pub drained: bool,
+    /// Until when an earlier request to delete it may yet land. It gets no work back before then.
+    pub doomed_until: Option<Timestamp>,
+    /// A restart loses it, and the call is made again under the same key.
+    #[serde(skip)]
+    pub attempt: Attempt,
+}
+
+impl Work {
+    pub fn is_doomed(&self, now: Timestamp) -> bool {
+        self.doomed_until.is_some_and(|until| until > now)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Attempt {
+    pub next: Next,
+    pub not_before: Timestamp,
+    /// Calls in this stage, which lengthen the pause before the next.
+    pub calls: u32,
+    /// The last drain did not find it in the cluster.
+    pub absent: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) enum Next {
+    #[default]
+    Call,
+    Poll(String),
+    /// The outcome is unknown: look, and call again only if nothing has happened.
+    Look,
+    /// The cloud has accepted it, and only the listing or the deadline has more to say.
+    Wait,
+}
+
+/// The part of a ledger that outlives a restart.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Book {
+    /// By instance.
+    pub work: BTreeMap<String, Work>,
+    /// Launches that were given up before the cloud listed them, and until when one may yet land.
+    pub unwanted: BTreeMap<String, Timestamp>,
+    /// Nodes whose drain was refused, and until when they are protected for that.
+    pub spared: BTreeMap<String, Timestamp>,
+    pub past: BTreeMap<String, Past>,
+    pub back_off: Option<BackOff>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct BackOff {
+    pub since: Timestamp,
+    pub until: Timestamp,
+    /// With no launch that worked between them.
+    pub failures: u32,
+}
+
+#[derive(Debug, Default)]
+pub struct Ledger {
+    pub(super) book: Book,
+    /// Nothing is done before the first look.
+    pub(super) sight: Option<Sight>,
+    /// When `sight` was taken.
+    pub(super) looked: Timestamp,
+    pub(super) vigil: Vigil,
+    /// The call in flight for each node. It outlasts the operation that made it.
+    pub(super) calling: BTreeMap<String, (String, Stage)>,
+    /// Operations that changed since the last save.
+    pub(super) unsaved: Vec<Operation>,
+    pub(super) changed: bool,
+}
+
+impl Ledger {
+    pub fn restore(saved: &str) -> Result<Self, serde_json::Error> {
+        let mut book: Book = serde_json::from_str(saved)?;
+        // The last run may have asked for these, and nothing says how that went.
+        for work in book.work.values_mut().filter(|work| work.stage == Stage::Delete) {
+            work.doomed_until = Some(work.since + DELETE_DEADLINE + LATE_DELETE);
+        }
+        Ok(Self { book, ..Self::default() })
+    }
+
+    /// The ledger, and the operations that changed, if anything did since this was last called.
+    pub fn take_unsaved(&mut self) -> Option<(String, Vec<Operation>)> {
+        std::mem::take(&mut self.changed).then(|| {
+            let book = serde_json::to_string(&self.book).expect("its keys are strings");
+            (book, std::mem::take(&mut self.unsaved))
+        })
+    }
+
+    pub fn has_work(&self) -> bool {
+        !self.book.work.is_empty()
+    }
+
+    /// Takes what was seen. If that changes the count, someone else did it.
+    pub fn look(&mut self, now: Timestamp, sight: Sight) {
+        self.keep_vigil(now, &sight);
+        (self.sight, self.looked) = (Some(sight), now);
+        for work in self.book.work.values_mut().filter(|work| work.attempt.next == Next::Look) {
+            work.attempt.next = Next::Call;
+        }
+    }
+
+    pub(super) fn stage(&self, node: &str) -> Option<Stage> {
+        self.book.work.get(node).map(|work| work.stage)
+    }
+
+    /// As last seen. None if the cloud does not list it.
+    pub(super) fn phase(&self, node: &str) -> Option<Phase> {
+        Some(self.sight.as_ref()?.nodes.get(node)?.replica.phase)
+    }
+
+    fn counts(&self, node: &str) -> bool {
+        match self.stage(node) {
+            Some(stage) if stage.launches() => true,
+            Some(stage) if stage.removes() => false,
+            _ if self.book.unwanted.contains_key(node) => false,
+            _ => self.phase(node).is_some_and(|phase| phase != Phase::Stopping),
+        }
+    }
+
+    /// The pool as a policy is to see it. None before the first look.
+    pub fn observation(&self, now: Timestamp, rules: &Rules) -> Option<Observation> {
+        let sight = self.sight.as_ref()?;
+        let listed = sight.nodes.values().map(|node| node.replica.clone());
+        let unlisted = self
+            .book
+            .work
+            .iter()
+            .filter(|(name, work)| work.stage.launches() && !sight.nodes.contains_key(*name));
+        let unlisted = unlisted.map(|(name, _)| Replica {
+            id: name.clone(),
+            phase: Phase::Pending,
+            capacity: sight.offer.capacity.clone(),
+            ..Replica::default()
+        });
+        let replicas: Vec<_> =
+            listed.chain(unlisted).map(|replica| self.overlay(replica, now, rules)).collect();
+        let count =
+            |test: fn(&Replica) -> bool| replicas.iter().filter(|it| test(it)).count() as u32;
+        let unavailable_until = self.book.back_off.map(|it| it.until).filter(|until| *until > now);
+        Some(Observation {
+            desired: count(|it| it.phase != Phase::Stopping),
+            current: count(|it| matches!(it.phase, Phase::Pending | Phase::Running)),
+            ready: count(|it| it.ready),
+            replicas,
+            containers: Vec::new(),
+            offer: Offer { unavailable_until, ..sight.offer.clone() },
+            chooses_replicas: true,
+            pool: true,
+            blocked: sight.blocked.clone(),
+        })
+    }
+
+    fn overlay(&self, mut node: Replica, now: Timestamp, rules: &Rules) -> Replica {
+        let work = self.book.work.get(&node.id);
+        let launch = work.filter(|work| work.stage.launches());
+        if !self.counts(&node.id) {
+            node.phase = Phase::Stopping;
+        } else if let Some(launch) = launch {
+            node.started = Some(launch.operation.created);
+            if node.phase == Phase::Stopping {
+                node.phase = Phase::Failed;
+            }
+        } else if self.is_overdue(&node.id, now, rules) {
+            node.phase = Phase::Failed;
+        }
+        node.ready &= node.phase == Phase::Running;
+        node.protected |= self.stage(&node.id) == Some(Stage::Undrain)
+            || self.book.spared.get(&node.id).is_some_and(|until| *until > now)
+            || self.doubt(&node.id, rules).is_some();
+        node
+    }
+
+    /// Begins an operation for each node of a verdict, or for none. The count is then `change.to`.
+    pub fn accept(&mut self, change: &Operation, turn: &Turn<'_>) -> Result<(), String> {
+        let Operation { from, to, remove, cause, reason, .. } = change;
+        if to > from {
+            if *to > MAX_NODES {
+                return Err(format!("a pool has at most {MAX_NODES} nodes"));
+            }
+            for _ in *from..*to {
+                let id = (turn.new_id)();
+                let node = format!("{}-{}", turn.rules.name_prefix, &id[id.len() - 12..]);
+                self.begin(&node, Stage::Create, *cause, reason, turn);
+                self.book.past.insert(node, Past::Launched(turn.now));
+            }
+            return Ok(());
+        }
+        if remove.len() != (from - to) as usize {
+            return Err("a pool shrinks only by named nodes".into());
+        }
+        if let Some(node) = remove.iter().find(|node| !self.counts(node)) {
+            return Err(format!("`{node}` is no longer in the pool"));
+        }
+        for node in remove {
+            self.end(node, OperationStatus::Replaced, None, turn.now);
+            self.begin(node, Stage::Drain, *cause, reason, turn);
+        }
+        Ok(())
+    }
+
+    pub(super) fn begin(
+        &mut self,
+        node: &str,
+        stage: Stage,
+        cause: Cause,
+        why: &str,
+        turn: &Turn<'_>,
+    ) {
+        let launches = stage.launches();
+        let operation = Operation {
+            id: (turn.new_id)(),
+            scaler: turn.scaler.into(),
+            target: format!("{}/{node}", turn.target),
+            from: u32::from(!launches),
+            to: u32::from(launches),
+            remove: Vec::from_iter((!launches).then(|| node.into())),
+            cause,
+            reason: why.into(),
+            created: turn.now,
+            finished: None,
+            status: OperationStatus::Pending,
+            attempts: 0,
+            last_error: None,
+        };
+        self.unsaved.push(operation.clone());
+        let (since, attempt) = (turn.now, Attempt::default());
+        let work = Work { operation, stage, since, drained: false, doomed_until: None, attempt };
+        self.book.work.insert(node.into(), work);
+        self.changed = true;
+    }
+
+    pub(super) fn enter(&mut self, node: &str, stage: Stage, now: Timestamp) {
+        let joined = self.phase(node) == Some(Phase::Running);
+        if let Some(work) = self.book.work.get_mut(node) {
+            work.drained = joined && stage == Stage::Delete;
+            (work.stage, work.since, work.attempt) = (stage, now, Attempt::default());
+            self.unsaved.push(work.operation.clone());
+            self.changed = true;
+        }
+    }
+
+    /// Ends the node's operation, if it has one, and returns it.
+    pub(super) fn end(
+        &mut self,
+        node: &str,
+        status: OperationStatus,
+        error: Option<&str>,
+        now: Timestamp,
+    ) -> Option<Operation> {
+        let Work { mut operation, stage, .. } = self.book.work.remove(node)?;
+        if stage == Stage::Create {
+            self.book.unwanted.insert(node.into(), now + LATE_LANDING);
+        }
+        operation.last_error = error.map(str::to_owned).or(operation.last_error);
+        let operation = operation.finish(status, now);
+        self.unsaved.push(operation.clone());
+        self.changed = true;
+        Some(operation)
+    }
+}

@@ -1,0 +1,80 @@
+//! Carrying out a pool's verdicts. Each node's launch or removal is an operation of its own, so
+//! one that is stuck holds up no other, and the [`Ledger`] holds those that are under way.
+//!
+//! A pool's count is a set of names: the instances listed, with those being launched, less those
+//! being removed. A late, lost or repeated call cannot change that set, and so cannot be mistaken
+//! for someone else's change.
+
+mod absence;
+mod advance;
+mod calls;
+mod ledger;
+
+use std::collections::BTreeMap;
+
+pub use calls::{Call, Outcome, Request};
+pub use ledger::Ledger;
+
+use crate::model::{Offer, Replica};
+use crate::time::{Span, Timestamp};
+
+/// Bounds the ledger, which is written whole.
+pub const MAX_NODES: u32 = 2000;
+
+/// What the cloud and the cluster said of a pool at one time.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Sight {
+    pub nodes: BTreeMap<String, Sighting>,
+    pub offer: Offer,
+    pub blocked: Option<String>,
+    /// The cluster lists no node, of this pool or any other.
+    pub cluster_is_empty: bool,
+    /// The last to join. It is needed only while an instance is absent from the cluster.
+    pub stranger: Option<Stranger>,
+}
+
+/// A node of the cluster that no instance accounts for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stranger {
+    pub name: String,
+    /// No earlier than it really did.
+    pub joined: Timestamp,
+}
+
+/// An instance that the cloud lists.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Sighting {
+    /// Running if it has joined the cluster, and stopping if the cloud is deleting it.
+    pub replica: Replica,
+    /// Why the cloud cannot make its machine.
+    pub failure: Option<String>,
+    /// The cluster knows it by its name, as a node that is dead or has yet to start.
+    pub dormant: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rules {
+    /// New instances are named this, a hyphen and 12 hexadecimal digits.
+    pub name_prefix: String,
+    pub join_timeout: Span,
+    pub drain_timeout: Span,
+    /// After a first failed launch.
+    pub back_off: Span,
+}
+
+/// Whether a pool with this prefix gives its instances such names.
+pub fn is_named_after(prefix: &str, instance: &str) -> bool {
+    let digits = instance.strip_prefix(prefix).and_then(|rest| rest.strip_prefix('-'));
+    digits.is_some_and(|it| it.len() == 12 && it.bytes().all(|byte| byte.is_ascii_hexdigit()))
+}
+
+/// What the ledger needs from outside in order to take a step.
+pub struct Turn<'a> {
+    pub now: Timestamp,
+    pub rules: &'a Rules,
+    pub scaler: &'a str,
+    /// The pool's identity.
+    pub target: &'a str,
+    /// Makes a random UUID.
+    pub new_id: fn() -> String,
+}

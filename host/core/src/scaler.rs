@@ -1,0 +1,205 @@
+//! One scaler as a state machine with no I/O.
+
+use std::sync::Arc;
+
+use crate::guard::{Rule, Ruling, Standing};
+use crate::limits::Limits;
+use crate::model::LastVerdict;
+use crate::seat::Seat;
+use crate::spec::ScalerSpec;
+use crate::target::TargetState;
+use crate::tick::{Job, Role, Tick, proposed_for};
+use crate::time::{Span, Timestamp};
+use crate::world::World;
+
+/// A scaler decides on its targets together, so one that cannot be read stops the tick.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the target `{target}` cannot be read: {why}")]
+pub struct Unreadable {
+    pub target: String,
+    pub why: String,
+}
+
+#[derive(Clone)]
+pub struct Scaler {
+    pub tick: Span,
+    pub limits: Limits,
+    pub paused: bool,
+    pub dry_run: bool,
+    pub max_cost_per_hour: Option<f64>,
+    /// While set, counts hold and state does not advance: neither could be made durable.
+    pub journal_down: bool,
+    pub live: Seat,
+    pub fallback: Option<Seat>,
+    /// Shared with a running job. Changing it meanwhile makes a copy.
+    world: Arc<World>,
+}
+
+impl Scaler {
+    pub fn new(spec: &ScalerSpec, limits: Limits, live: Seat, fallback: Option<Seat>) -> Self {
+        let targets = spec.targets.iter().cloned().map(TargetState::new).collect();
+        Self {
+            tick: spec.tick,
+            limits,
+            paused: spec.paused,
+            dry_run: spec.dry_run,
+            max_cost_per_hour: spec.max_cost_per_hour,
+            journal_down: false,
+            live,
+            fallback,
+            world: Arc::new(World { targets, pending: Vec::new() }),
+        }
+    }
+
+    /// Takes a new definition with the same targets and metrics, and keeps all that was observed.
+    pub fn redefine(
+        &mut self,
+        spec: &ScalerSpec,
+        limits: Limits,
+        live: Seat,
+        fallback: Option<Seat>,
+    ) {
+        for (target, spec) in self.world_mut().targets.iter_mut().zip(&spec.targets) {
+            target.spec = spec.clone();
+        }
+        *self = Self { world: self.world.clone(), ..Self::new(spec, limits, live, fallback) };
+    }
+
+    pub fn world(&self) -> &World {
+        &self.world
+    }
+
+    pub fn world_mut(&mut self) -> &mut World {
+        Arc::make_mut(&mut self.world)
+    }
+
+    /// `index` is the target's place in the spec, and in a tick's verdicts.
+    pub fn target_mut(&mut self, index: usize) -> &mut TargetState {
+        &mut self.world_mut().targets[index]
+    }
+
+    /// Prepares a tick. Hand the result to [`absorb`](Self::absorb).
+    pub fn job(&self, now: Timestamp, seed: u64) -> Result<Job, Unreadable> {
+        let fallback = self.fallback.iter().map(|seat| (Role::Fallback, seat));
+        let seats = [(Role::Live, &self.live)].into_iter().chain(fallback);
+        let hold = if self.dry_run {
+            Some(Ruling::new(Rule::DryRun, "this scaler changes nothing"))
+        } else if self.journal_down {
+            Some(Ruling::new(Rule::JournalDown, "the journal cannot be written"))
+        } else {
+            None
+        };
+        self.job_for(now, seed, seats, hold)
+    }
+
+    /// Prepares a tick for a candidate, which is judged like the live policy but changes nothing.
+    /// Hand the result to [`Seat::absorb`].
+    pub fn shadow_job(
+        &self,
+        now: Timestamp,
+        seed: u64,
+        candidate: &Seat,
+    ) -> Result<Job, Unreadable> {
+        let hold = Ruling::new(Rule::DryRun, "a shadow changes nothing");
+        self.job_for(now, seed, [(Role::Shadow, candidate)].into_iter(), Some(hold))
+    }
+
+    fn job_for<'a>(
+        &self,
+        now: Timestamp,
+        seed: u64,
+        seats: impl Iterator<Item = (Role, &'a Seat)>,
+        mut hold: Option<Ruling>,
+    ) -> Result<Job, Unreadable> {
+        let mut skipped = None;
+        let mut callable = Vec::new();
+        if self.paused {
+            hold = Some(Ruling::new(Rule::Paused, "the scaler is paused"));
+            skipped.clone_from(&hold);
+        } else {
+            for (role, seat) in seats {
+                match seat.backed_off(now) {
+                    Some(_) if role == Role::Fallback => {}
+                    Some(streak) => skipped = Some(Ruling::new(Rule::BackedOff, streak.describe())),
+                    None => callable.push((role, seat.clone())),
+                }
+            }
+        }
+
+        let (mut targets, mut standings) = (Vec::new(), Vec::new());
+        for target in &self.world.targets {
+            let unreadable =
+                |why: &str| Unreadable { target: target.spec.name.clone(), why: why.into() };
+            let seen = target.seen().map_err(unreadable)?;
+            targets.push(target.for_policy(now, seen));
+            let standing = Standing::of(&self.world, target, seen, now, hold.as_ref());
+            standings.push(Standing { max_cost_per_hour: self.max_cost_per_hour, ..standing });
+        }
+        let (tick, limits, world) = (self.tick, self.limits, self.world.clone());
+        Ok(Job { now, tick, seed, limits, world, targets, standings, seats: callable, skipped })
+    }
+
+    /// Carries a tick's state, faults and verdicts forward. It does not change a count: that is
+    /// [`TargetState::confirm`], once the platform has done it.
+    pub fn absorb(&mut self, tick: &Tick) {
+        let keep_state = !self.journal_down;
+        self.live.absorb(tick, Role::Live, keep_state);
+        if let Some(fallback) = &mut self.fallback {
+            fallback.absorb(tick, Role::Fallback, keep_state);
+            if self.live.streak.is_none() {
+                // Timers left from the last time that it stood in would fire at once the next time.
+                fallback.state.clear();
+            }
+        }
+    }
+
+    /// A whole tick at once, for a driver with no I/O to wait for.
+    pub fn step(&mut self, now: Timestamp, seed: u64) -> Result<Tick, Unreadable> {
+        let tick = self.job(now, seed)?.run();
+        self.absorb(&tick);
+        Ok(tick)
+    }
+
+    /// Confirms every change of a tick, as a platform that never fails would.
+    pub fn confirm_all(&mut self, tick: &Tick) {
+        for (index, verdict) in
+            tick.verdicts.iter().enumerate().filter(|(_, verdict)| verdict.changes())
+        {
+            self.target_mut(index).confirm(
+                tick.at,
+                verdict.replicas,
+                verdict.cause,
+                &verdict.explanation(),
+            );
+        }
+    }
+}
+
+impl Seat {
+    /// Takes the result of this seat's call in `tick`, if it was called.
+    pub fn absorb(&mut self, tick: &Tick, role: Role, keep_state: bool) {
+        let Some(call) = tick.calls.iter().find(|call| call.role == role) else {
+            return;
+        };
+        match (&call.fault, &call.decision) {
+            (Some(fault), _) => self.note_fault(tick.at, call.context.tick, fault),
+            (None, decision) => {
+                self.streak = None;
+                if let Some(decision) = decision.as_ref().filter(|_| keep_state) {
+                    self.state.clone_from(&decision.state);
+                }
+            }
+        }
+        for verdict in &tick.verdicts {
+            let Some(proposed) = proposed_for(call, &verdict.target) else {
+                continue;
+            };
+            let (allowed, rules) = match call.fault {
+                Some(_) => (verdict.before, vec![Rule::Malformed]),
+                None => (verdict.allowed, verdict.rules.iter().map(|ruling| ruling.rule).collect()),
+            };
+            let last = LastVerdict { at: tick.at, proposed, allowed, rules };
+            Arc::make_mut(&mut self.verdicts).insert(verdict.target.clone(), last);
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! A policy at work for one scaler, with all that it carries from call to call.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::fault::Fault;
+use crate::model::LastVerdict;
+use crate::policy::Policy;
+use crate::time::{Span, Timestamp};
+
+/// A policy is backed off from this many faults in a row.
+pub const FAULTS_BEFORE_BACK_OFF: u32 = 3;
+const LONGEST_BACK_OFF: Span = Span::minutes(5);
+
+/// By target name.
+pub type LastVerdicts = BTreeMap<String, LastVerdict>;
+
+#[derive(Clone)]
+pub struct Seat {
+    pub policy: Arc<dyn Policy>,
+    /// JSON text.
+    pub settings: String,
+    pub state: Vec<u8>,
+    pub verdicts: Arc<LastVerdicts>,
+    /// None since the last sound decision.
+    pub streak: Option<FaultStreak>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FaultStreak {
+    pub count: u32,
+    pub last: Fault,
+    /// The policy is not called before this time.
+    pub retry_at: Timestamp,
+}
+
+impl Seat {
+    pub fn new(policy: Arc<dyn Policy>, settings: impl Into<String>) -> Self {
+        Self {
+            policy,
+            settings: settings.into(),
+            state: Vec::new(),
+            verdicts: Arc::default(),
+            streak: None,
+        }
+    }
+
+    /// The streak, while it keeps the policy from being called.
+    pub fn backed_off(&self, now: Timestamp) -> Option<&FaultStreak> {
+        // A longer wait than any that is set means that the clock stepped back.
+        let waiting = |until: Timestamp| now < until && until.since(now) <= LONGEST_BACK_OFF;
+        self.streak
+            .as_ref()
+            .filter(|streak| streak.count >= FAULTS_BEFORE_BACK_OFF && waiting(streak.retry_at))
+    }
+
+    pub(crate) fn note_fault(&mut self, now: Timestamp, tick: Span, fault: &Fault) {
+        let count = self.streak.as_ref().map_or(0, |streak| streak.count).saturating_add(1);
+        let wait = match count.checked_sub(FAULTS_BEFORE_BACK_OFF) {
+            Some(beyond) => tick.times(2 << beyond.min(16)).min(LONGEST_BACK_OFF),
+            None => Span::ZERO,
+        };
+        self.streak = Some(FaultStreak { count, last: fault.clone(), retry_at: now + wait });
+    }
+}
+
+impl FaultStreak {
+    pub fn describe(&self) -> String {
+        let Self { count, last, retry_at } = self;
+        format!(
+            "the policy faulted {count} times in a row ({}) and is not called until {retry_at}",
+            last.kind
+        )
+    }
+}

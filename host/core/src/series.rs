@@ -1,0 +1,317 @@
+//! A metric over time, kept more coarsely as it ages so that weeks of it stay small.
+
+mod backfill;
+mod samples;
+
+use std::collections::VecDeque;
+
+pub use backfill::{Backfill, Measurements, Page};
+use samples::{Samples, push_snugly};
+
+use crate::model::Sample;
+use crate::time::{Span, Timestamp};
+use crate::wire::words;
+
+pub const FINE: Span = Span::minutes(1);
+pub const COARSE: Span = Span::minutes(5);
+/// Beyond this age only coarse buckets are kept.
+pub const FINE_REACH: Span = Span::days(2);
+/// Single samples are kept this long at least, which is enough to rebuild any open bucket...
+const RAW_REACH: Span = COARSE;
+/// ...and this many of them at least: an hour at the default tick.
+const RAW_COUNT: usize = 360;
+
+words! {
+    Stat {
+        Mean = "mean",
+        Max = "max",
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Bucket {
+    pub start: Timestamp,
+    pub mean: f64,
+    pub max: f64,
+    pub count: u32,
+}
+
+impl Bucket {
+    pub fn of(sample: Sample) -> Self {
+        Self { start: sample.at, mean: sample.value, max: sample.value, count: 1 }
+    }
+
+    fn merge(&mut self, other: &Self) {
+        self.count = self.count.saturating_add(other.count);
+        // Each term is weighted before the subtraction, so finite values cannot overflow.
+        let share = f64::from(other.count) / f64::from(self.count);
+        self.mean += other.mean * share - self.mean * share;
+        self.max = self.max.max(other.max);
+    }
+}
+
+/// Adds to the last bucket, or opens the next.
+fn fold_into(buckets: &mut VecDeque<Bucket>, item: &Bucket, width: Span) {
+    let start = item.start.floor(width);
+    match buckets.back_mut() {
+        Some(last) if last.start == start => last.merge(item),
+        _ => push_snugly(buckets, Bucket { start, ..*item }),
+    }
+}
+
+/// Part of a series, as it goes to and comes from the journal. Each list is oldest first.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SeriesData {
+    pub raw: Vec<Sample>,
+    /// Closed buckets only: an open one is rebuilt from `raw`.
+    pub fine: Vec<Bucket>,
+    pub coarse: Vec<Bucket>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Series {
+    raw: Samples,
+    fine: VecDeque<Bucket>,
+    coarse: VecDeque<Bucket>,
+    window: Span,
+    depth: Span,
+    saved_until: Timestamp,
+}
+
+impl Series {
+    pub fn new(window: Span, depth: Span) -> Self {
+        Self {
+            raw: Samples::default(),
+            fine: VecDeque::new(),
+            coarse: VecDeque::new(),
+            window,
+            depth: depth.max(window).max(RAW_REACH),
+            saved_until: Timestamp::MIN,
+        }
+    }
+
+    /// A series with other settings and the same data.
+    pub fn resized(self, window: Span, depth: Span) -> Self {
+        let Self { window, depth, .. } = Self::new(window, depth);
+        Self { window, depth, ..self }
+    }
+
+    pub fn depth(&self) -> Span {
+        self.depth
+    }
+
+    /// Takes what the journal held. Anything after `now` was written under a wrong clock.
+    pub fn restore(&mut self, now: Timestamp, data: SeriesData) {
+        let closed = |buckets: Vec<Bucket>, width| -> VecDeque<Bucket> {
+            buckets.into_iter().filter(|bucket| bucket.start + width <= now).collect()
+        };
+        let raw = &data.raw[..data.raw.partition_point(|sample| sample.at <= now)];
+        self.raw = Samples::with_capacity(raw.len());
+        raw.iter().for_each(|sample| self.raw.push(*sample));
+        self.fine = closed(data.fine, FINE);
+        self.coarse = closed(data.coarse, COARSE);
+        for (buckets, width) in [(&mut self.fine, FINE), (&mut self.coarse, COARSE)] {
+            let open_from = buckets.back().map_or(Timestamp::MIN, |last| last.start + width);
+            for sample in &raw[raw.partition_point(|sample| sample.at < open_from)..] {
+                fold_into(buckets, &Bucket::of(*sample), width);
+            }
+        }
+        self.saved_until = self.raw.newest().unwrap_or(Timestamp::MIN);
+        self.forget(now);
+        self.raw.shrink_to_fit();
+        self.fine.shrink_to_fit();
+        self.coarse.shrink_to_fit();
+    }
+
+    /// Adds a sample. One at the time of the newest replaces it; an earlier one means that the
+    /// clock stepped back, and drops what now lies in the future.
+    pub fn push(&mut self, sample: Sample) {
+        if self.raw.newest().is_some_and(|newest| newest >= sample.at) {
+            self.rewind(sample.at);
+        }
+        self.raw.push(sample);
+        let buckets_before = self.fine.len();
+        fold_into(&mut self.fine, &Bucket::of(sample), FINE);
+        fold_into(&mut self.coarse, &Bucket::of(sample), COARSE);
+        if self.fine.len() != buckets_before {
+            self.forget(sample.at);
+        }
+    }
+
+    fn rewind(&mut self, to: Timestamp) {
+        self.raw.forget_from(to);
+        for (buckets, width) in [(&mut self.fine, FINE), (&mut self.coarse, COARSE)] {
+            let open_from = to.floor(width);
+            buckets.truncate(buckets.partition_point(|bucket| bucket.start < open_from));
+            for sample in self.raw.between(open_from, to) {
+                fold_into(buckets, &Bucket::of(sample), width);
+            }
+        }
+        self.saved_until = self.saved_until.min(to - Span(1));
+    }
+
+    /// Drops whole buckets of the next tier, so that the tiers meet without a gap or an overlap.
+    fn forget(&mut self, now: Timestamp) {
+        let oldest = now - self.depth;
+        let by_count = self.raw.reach_of(RAW_COUNT).unwrap_or(now);
+        let raw_from = by_count
+            .min(now - self.window.max(RAW_REACH))
+            .max(oldest)
+            .max(now - FINE_REACH)
+            .floor(FINE);
+        let fine_from = oldest.max(now - FINE_REACH).floor(COARSE);
+        let coarse_from = oldest.floor(COARSE);
+        self.raw.forget_before(raw_from);
+        self.fine.drain(..self.fine.partition_point(|bucket| bucket.start < fine_from));
+        self.coarse.drain(..self.coarse.partition_point(|bucket| bucket.start < coarse_from));
+    }
+
+    /// The values in the window that ends at the newest sample, newest first.
+    pub fn window_values(&self) -> impl Iterator<Item = f64> {
+        let newest = self.raw.newest().unwrap_or(Timestamp::MIN);
+        let inside =
+            move |sample: &Sample| sample.at == newest || newest.since(sample.at) < self.window;
+        self.raw.iter().rev().take_while(inside).map(|sample| sample.value)
+    }
+
+    /// See `series` in the contract.
+    pub fn buckets(
+        &self,
+        since: Timestamp,
+        until: Timestamp,
+        step: Span,
+        stat: Stat,
+    ) -> Vec<Sample> {
+        // Each stretch of time is read from the coarsest tier that loses nothing at this step,
+        // or else from the finest that reaches back to it.
+        let coarse_until = match self.fine.front() {
+            Some(oldest) if !step.0.is_multiple_of(COARSE.0) => oldest.start.floor(COARSE),
+            _ => Timestamp::MAX,
+        };
+        let fine_until = match self.raw.oldest() {
+            Some(oldest) if !step.0.is_multiple_of(FINE.0) => oldest.floor(FINE),
+            _ => Timestamp::MAX,
+        };
+        let coarse = between(&self.coarse, since, until.min(coarse_until));
+        let fine = between(&self.fine, since.max(coarse_until), until.min(fine_until));
+        let raw = self.raw.between(since.max(coarse_until).max(fine_until), until);
+
+        let mut buckets = VecDeque::new();
+        for item in coarse.chain(fine).chain(raw.map(Bucket::of)) {
+            fold_into(&mut buckets, &item, step);
+        }
+        let whole = |bucket: &Bucket| bucket.start >= since && bucket.start + step <= until;
+        let sample = |bucket: Bucket| Sample {
+            at: bucket.start,
+            value: if stat == Stat::Max { bucket.max } else { bucket.mean },
+        };
+        buckets.into_iter().filter(whole).map(sample).collect()
+    }
+
+    /// The oldest single sample that is still needed.
+    pub fn raw_from(&self) -> Option<Timestamp> {
+        self.raw.oldest()
+    }
+
+    /// What has been added, and the buckets that have closed, since this was last called.
+    pub fn take_unsaved(&mut self) -> Option<SeriesData> {
+        let newest = self.raw.newest()?;
+        if newest <= self.saved_until {
+            return None;
+        }
+        let saved_until = std::mem::replace(&mut self.saved_until, newest);
+        let closed = |buckets, width| {
+            between(buckets, saved_until.floor(width), newest.floor(width)).collect()
+        };
+        Some(SeriesData {
+            raw: self.raw.between(saved_until + Span(1), Timestamp::MAX).collect(),
+            fine: closed(&self.fine, FINE),
+            coarse: closed(&self.coarse, COARSE),
+        })
+    }
+}
+
+fn between(
+    buckets: &VecDeque<Bucket>,
+    from: Timestamp,
+    until: Timestamp,
+) -> impl Iterator<Item = Bucket> {
+    let first = buckets.partition_point(|bucket| bucket.start < from);
+    let end = buckets.partition_point(|bucket| bucket.start < until).max(first);
+    buckets.range(first..end).copied()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(seconds: i64) -> Timestamp {
+        Timestamp(seconds * 1000)
+    }
+
+    /// A sample every `every` seconds whose value is its time.
+    fn ramp(depth: Span, every: usize, until: i64) -> Series {
+        let mut series = Series::new(Span::seconds(30), depth);
+        for second in (0..until).step_by(every) {
+            series.push(Sample { at: at(second), value: second as f64 });
+        }
+        series
+    }
+
+    fn rounded(samples: Vec<Sample>) -> Vec<(i64, f64)> {
+        samples.iter().map(|s| (s.at.0 / 1000, (s.value * 1e3).round() / 1e3)).collect()
+    }
+
+    #[test]
+    fn only_whole_buckets_are_given() {
+        let series = ramp(Span::hours(1), 10, 100);
+        let mean = series.buckets(at(5), at(95), Span::seconds(30), Stat::Mean);
+        assert_eq!(rounded(mean), [(30, 40.0), (60, 70.0)]);
+        let max = series.buckets(at(0), at(60), Span::minutes(1), Stat::Max);
+        assert_eq!(rounded(max), [(0, 50.0)]);
+    }
+
+    #[test]
+    fn tiers_meet_without_a_gap_or_an_overlap() {
+        let end = 4 * 86_400;
+        let series = ramp(Span::days(7), 10, end);
+        let samples = rounded(series.buckets(at(0), at(end), Span::seconds(10), Stat::Max));
+        // Each sample's max is the time of the last value in it, so the next starts right after.
+        assert!(samples.windows(2).all(|pair| pair[0].1 + 10.0 == pair[1].0 as f64));
+        assert_eq!((samples[0], samples[samples.len() - 1].0), ((0, 290.0), end - 10));
+        assert!(samples.len() < 4000, "{}", samples.len());
+    }
+
+    #[test]
+    fn size_levels_off_at_the_depth() {
+        let series = ramp(Span::hours(1), 1, 20_000);
+        assert!(series.raw.iter().count() <= RAW_COUNT + 120 && series.fine.len() <= 66);
+        assert_eq!(series.window_values().count(), 30);
+    }
+
+    #[test]
+    fn what_was_saved_restores_the_same_series() {
+        let mut series = Series::new(Span::seconds(30), Span::hours(1));
+        let mut saved = SeriesData::default();
+        for second in (0..1000).step_by(7) {
+            series.push(Sample { at: at(second), value: (second % 13) as f64 });
+            let part = series.take_unsaved().unwrap();
+            saved.raw.extend(part.raw);
+            saved.fine.extend(part.fine);
+            saved.coarse.extend(part.coarse);
+        }
+        let mut restored = Series::new(Span::seconds(30), Span::hours(1));
+        restored.restore(at(1000), saved);
+        assert!(restored.raw.iter().eq(series.raw.iter()));
+        assert_eq!((&restored.fine, &restored.coarse), (&series.fine, &series.coarse));
+        assert_eq!(restored.take_unsaved(), None);
+    }
+
+    #[test]
+    fn a_clock_that_steps_back_drops_the_future() {
+        let mut series = ramp(Span::hours(1), 10, 200);
+        series.push(Sample { at: at(70), value: 0.0 });
+        let samples = series.buckets(Timestamp::MIN, Timestamp::MAX, Span::minutes(1), Stat::Mean);
+        assert_eq!(rounded(samples), [(0, 25.0), (60, 30.0)]);
+    }
+}

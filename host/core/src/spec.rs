@@ -1,0 +1,397 @@
+//! A scaler as its owner defines it. The doc comments here are the published schema's descriptions.
+
+use std::collections::HashSet;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::limits::LimitSettings;
+use crate::time::Span;
+use crate::units::Amount;
+use crate::wire::words;
+
+pub const MAX_TARGETS: usize = 256;
+pub const MAX_METRICS: usize = 32;
+pub const MAX_NAME_BYTES: usize = 200;
+pub const MAX_SETTINGS_BYTES: usize = 64 * 1024;
+/// Kubernetes and Ray count replicas in a signed 32-bit integer.
+pub const MAX_REPLICAS: u32 = i32::MAX.unsigned_abs();
+pub const DEFAULT_TICK: Span = Span::seconds(10);
+
+pub type Settings = serde_json::Map<String, serde_json::Value>;
+
+/// One policy, and the targets that it decides on together.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ScalerSpec {
+    /// Letters, digits, `-`, `_` and `.`. State and decisions are kept under this name.
+    pub name: String,
+    /// A built-in's name, or the path of a .wasm file, relative to this file.
+    pub policy: String,
+    /// Handed to the policy as JSON.
+    #[serde(default, skip_serializing_if = "Settings::is_empty")]
+    pub settings: Settings,
+    /// Decides while the policy faults. Without one, the scaler holds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fallback: Option<PolicySpec>,
+    /// How often to decide, from 100ms to 1h.
+    #[serde(default = "default_tick")]
+    pub tick: Span,
+    /// The platform of every target that does not name its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub platform: Option<String>,
+    /// Keep observing, but neither call the policy nor change anything.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub paused: bool,
+    /// Decide and record, but change nothing.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dry_run: bool,
+    /// No target grows if all of them together would then cost more, by their `price_per_hour`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_cost_per_hour: Option<f64>,
+    /// What one call may use, up to the operator's ceiling.
+    #[serde(default, skip_serializing_if = "LimitSettings::is_empty")]
+    pub limits: LimitSettings,
+    pub targets: Vec<TargetSpec>,
+}
+
+/// A policy with its settings.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PolicySpec {
+    /// A built-in's name, or the path of a .wasm file, relative to this file.
+    pub policy: String,
+    /// Handed to the policy as JSON.
+    #[serde(default, skip_serializing_if = "Settings::is_empty")]
+    pub settings: Settings,
+}
+
+/// Anything with a replica count.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TargetSpec {
+    /// What the policy calls it.
+    pub name: String,
+    /// Where it lives, if not on the scaler's platform.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub platform: Option<String>,
+    /// What the platform calls it, such as APPLICATION/DEPLOYMENT on Ray Serve. Default: its name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resource: Option<String>,
+    /// The fewest replicas. 0 allows scaling to zero.
+    #[serde(default = "one")]
+    pub min: u32,
+    /// The most replicas.
+    pub max: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub guardrails: Guardrails,
+    /// What the policy sees. Default: those that the platform reports for every target.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub metrics: Option<Vec<MetricSpec>>,
+}
+
+/// Limits on any policy's proposals. `min` and `max` outrank them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Guardrails {
+    /// On growing. Its cooldown runs from the last rise.
+    #[serde(skip_serializing_if = "is_default")]
+    pub up: Pace,
+    /// On shrinking. Its cooldown runs from the last change in either direction.
+    #[serde(skip_serializing_if = "is_default")]
+    pub down: Pace,
+    /// Allow shrinking while one of the target's metrics is missing.
+    #[serde(skip_serializing_if = "is_default")]
+    pub shrink_on_missing_metric: bool,
+}
+
+/// How fast a count may move in one direction. Changes made by others count too.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Pace {
+    /// The most in one change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<Amount>,
+    /// The most in any period.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rate: Option<Rate>,
+    /// The least time between changes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cooldown: Option<Span>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Rate {
+    pub replicas: u32,
+    /// Up to 1d.
+    pub per: Span,
+}
+
+words! {
+    /// How the samples of a window become one value.
+    #[derive(Default)]
+    OverWindow {
+        #[default]
+        Mean = "mean",
+        Min = "min",
+        Max = "max",
+        Last = "last",
+    }
+}
+
+words! {
+    /// How several replicas or series become one sample.
+    Across {
+        Sum = "sum",
+        Mean = "mean",
+        Min = "min",
+        Max = "max",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MetricSpec {
+    /// What the policy calls it.
+    pub name: String,
+    /// Where it comes from. Default: the target's platform.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    /// What to ask the source for. Default: its name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub query: Option<String>,
+    /// The label whose value is a series' replica id.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replica_label: Option<String>,
+    /// Default: the sum over replicas. Several series that are not replicas need it set.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub across: Option<Across>,
+    /// How far back samples are combined, up to 6h. 0s takes only the newest.
+    #[serde(default = "default_window", skip_serializing_if = "is_default_window")]
+    pub window: Span,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub over_window: OverWindow,
+    /// An older sample is stale, and counts as missing. Default 2m.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_age: Option<Span>,
+    /// How much of its series is kept for the policy, up to 90d. Default 1h.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub depth: Option<Span>,
+    /// The target may shrink while this one is missing.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub optional: bool,
+}
+
+fn default_tick() -> Span {
+    DEFAULT_TICK
+}
+fn default_window() -> Span {
+    Span::seconds(30)
+}
+fn is_default_window(window: &Span) -> bool {
+    *window == default_window()
+}
+fn one() -> u32 {
+    1
+}
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// What is wrong with a definition, and the path of the key, such as `targets[0].min`.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{path}: {message}")]
+pub struct Invalid {
+    pub path: String,
+    pub message: String,
+}
+
+impl Invalid {
+    pub fn new(path: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { path: path.into(), message: message.into() }
+    }
+
+    /// The same error, seen from the enclosing key.
+    pub fn within(self, parent: impl std::fmt::Display) -> Self {
+        Self { path: format!("{parent}.{}", self.path), ..self }
+    }
+}
+
+/// Fails at `path` unless `holds`.
+pub fn require(holds: bool, path: &str, message: impl FnOnce() -> String) -> Result<(), Invalid> {
+    if holds { Ok(()) } else { Err(Invalid::new(path, message())) }
+}
+
+/// Fails at `path` unless `least <= span <= most`.
+pub fn require_span(span: Span, least: Span, most: Span, path: &str) -> Result<(), Invalid> {
+    require((least..=most).contains(&span), path, || {
+        format!("{span} is not between {least} and {most}")
+    })
+}
+
+/// Fails at `path` if there is an amount of money, and it makes no sense.
+pub fn require_price(price: Option<f64>, path: &str) -> Result<(), Invalid> {
+    require(price.is_none_or(|price| price.is_finite() && price >= 0.0), path, || {
+        "an amount of money is a number, 0 or more".into()
+    })
+}
+
+/// Checks the name of something that goes into URLs, labels and file names.
+pub fn require_plain_name(name: &str, path: &str) -> Result<(), Invalid> {
+    let plain = name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    require(plain && name.len() <= MAX_NAME_BYTES, path, || {
+        format!(
+            "a name is up to {MAX_NAME_BYTES} letters, digits, `-`, `_` and `.`, and starts with a letter or digit"
+        )
+    })
+}
+
+/// Checks each item of the list `key`, and that no two have one name.
+fn require_named<T>(
+    key: &str,
+    items: &[T],
+    name: impl Fn(&T) -> &str,
+    check: impl Fn(&T) -> Result<(), Invalid>,
+) -> Result<(), Invalid> {
+    let mut seen = HashSet::new();
+    for (index, item) in items.iter().enumerate() {
+        let name = name(item);
+        let fits = (1..=MAX_NAME_BYTES).contains(&name.len()) && !name.contains(char::is_control);
+        require(fits, "name", || {
+            format!("a name is 1 to {MAX_NAME_BYTES} bytes of printable text")
+        })
+        .and_then(|()| require(seen.insert(name), "name", || format!("`{name}` is used twice")))
+        .and_then(|()| check(item))
+        .map_err(|invalid| invalid.within(format_args!("{key}[{index}]")))?;
+    }
+    Ok(())
+}
+
+/// The text that a policy is given.
+pub fn settings_json(settings: &Settings) -> String {
+    serde_json::to_string(settings).expect("a JSON map always serializes")
+}
+
+impl ScalerSpec {
+    /// With every default, and no target yet.
+    pub fn new(name: &str, policy: &str) -> Self {
+        Self {
+            name: name.into(),
+            policy: policy.into(),
+            settings: Settings::new(),
+            fallback: None,
+            tick: DEFAULT_TICK,
+            platform: None,
+            paused: false,
+            dry_run: false,
+            max_cost_per_hour: None,
+            limits: LimitSettings::default(),
+            targets: Vec::new(),
+        }
+    }
+
+    /// Checks what can be checked without the platforms and the policy.
+    pub fn validate(&self) -> Result<(), Invalid> {
+        require_plain_name(&self.name, "name")?;
+        require_span(self.tick, Span(100), Span::hours(1), "tick")?;
+        require_price(self.max_cost_per_hour, "max_cost_per_hour")?;
+        let fallback = self.fallback.iter().map(|spec| ("fallback.settings", &spec.settings));
+        for (path, settings) in fallback.chain([("settings", &self.settings)]) {
+            require(settings_json(settings).len() <= MAX_SETTINGS_BYTES, path, || {
+                format!("settings are limited to {MAX_SETTINGS_BYTES} bytes of JSON")
+            })?;
+        }
+        require((1..=MAX_TARGETS).contains(&self.targets.len()), "targets", || {
+            format!("a scaler has 1 to {MAX_TARGETS} targets")
+        })?;
+        require_named("targets", &self.targets, |target| &target.name, TargetSpec::validate)
+    }
+}
+
+impl TargetSpec {
+    pub fn new(name: &str, min: u32, max: u32) -> Self {
+        let guardrails = Guardrails::default();
+        Self {
+            name: name.into(),
+            platform: None,
+            resource: None,
+            min,
+            max,
+            guardrails,
+            metrics: None,
+        }
+    }
+
+    pub fn resource(&self) -> &str {
+        self.resource.as_deref().unwrap_or(&self.name)
+    }
+
+    pub fn metrics(&self) -> &[MetricSpec] {
+        self.metrics.as_deref().unwrap_or_default()
+    }
+
+    fn validate(&self) -> Result<(), Invalid> {
+        require(self.max <= MAX_REPLICAS, "max", || format!("max is at most {MAX_REPLICAS}"))?;
+        require(self.min <= self.max, "min", || {
+            format!("min {} is above max {}", self.min, self.max)
+        })?;
+        self.guardrails.up.validate().map_err(|invalid| invalid.within("guardrails.up"))?;
+        self.guardrails.down.validate().map_err(|invalid| invalid.within("guardrails.down"))?;
+        require(self.metrics().len() <= MAX_METRICS, "metrics", || {
+            format!("a target has at most {MAX_METRICS} metrics")
+        })?;
+        require_named("metrics", self.metrics(), |metric| &metric.name, MetricSpec::validate)
+    }
+}
+
+impl Pace {
+    fn validate(&self) -> Result<(), Invalid> {
+        match self.rate {
+            Some(rate) => require_span(rate.per, Span::seconds(1), Span::days(1), "rate.per"),
+            None => Ok(()),
+        }
+    }
+}
+
+impl MetricSpec {
+    pub fn new(name: &str) -> Self {
+        Self {
+            name: name.into(),
+            source: None,
+            query: None,
+            replica_label: None,
+            across: None,
+            window: default_window(),
+            over_window: OverWindow::default(),
+            max_age: None,
+            depth: None,
+            optional: false,
+        }
+    }
+
+    /// A metric whose values arrive already aggregated.
+    pub fn unwindowed(name: &str) -> Self {
+        Self { window: Span::ZERO, ..Self::new(name) }
+    }
+
+    pub fn query(&self) -> &str {
+        self.query.as_deref().unwrap_or(&self.name)
+    }
+
+    pub fn max_age(&self) -> Span {
+        self.max_age.unwrap_or(Span::minutes(2))
+    }
+
+    pub fn depth(&self) -> Span {
+        self.depth.unwrap_or(Span::hours(1))
+    }
+
+    fn validate(&self) -> Result<(), Invalid> {
+        require_span(self.window, Span::ZERO, Span::hours(6), "window")?;
+        require_span(self.depth(), Span::ZERO, Span::days(90), "depth")?;
+        require(self.max_age() > Span::ZERO, "max_age", || "every sample would be stale".into())?;
+        require(self.query().len() <= 8192, "query", || "a query is at most 8192 bytes".into())
+    }
+}

@@ -1,0 +1,245 @@
+//! The middle of a tick (context, policy, guard), which the controller and the harness share.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::fault::{Fault, FaultKind};
+use crate::guard::{self, Rule, Ruling, Standing, Verdict};
+use crate::limits::Limits;
+use crate::model::{Cause, Context, Decision, Target};
+use crate::policy::{Call, Log, Policy, PolicyId, Usage};
+use crate::query::{Exchange, Queries, Recorder};
+use crate::seat::Seat;
+use crate::time::{Span, Timestamp};
+use crate::wire::words;
+use crate::world::{Snapshot, World};
+
+words! {
+    Role {
+        Live = "live",
+        Fallback = "fallback",
+        /// A candidate that sees the live context and changes nothing.
+        Shadow = "shadow",
+    }
+}
+
+/// One call to a policy, with all that is needed to make it again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Evaluation {
+    pub role: Role,
+    pub policy: Arc<PolicyId>,
+    pub context: Context,
+    pub limits: Limits,
+    pub seed: u64,
+    /// None if they were too large to keep.
+    pub answers: Option<Vec<Exchange>>,
+    /// What it returned, even if that was refused.
+    pub decision: Option<Decision>,
+    pub fault: Option<Fault>,
+    pub usage: Usage,
+    pub log: Log,
+    /// The protected replicas among those that it named for removal.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    protected: BTreeSet<String>,
+}
+
+/// What one call is made of, besides the policy.
+pub struct Inputs {
+    pub role: Role,
+    pub context: Context,
+    pub queries: Arc<dyn Queries>,
+    pub limits: Limits,
+    pub seed: u64,
+}
+
+impl Evaluation {
+    /// Calls the policy, and checks that its decision is sound.
+    pub fn run(policy: &dyn Policy, inputs: Inputs, standings: &[Standing]) -> Self {
+        let Inputs { role, context, queries, limits, seed } = inputs;
+        let recorder = Arc::new(Recorder::new(queries));
+        let outcome =
+            policy.decide(Call { context: &context, queries: recorder.clone(), limits, seed });
+        let (decision, soundness) = match outcome.result {
+            Ok(decision) => {
+                let soundness = guard::check_soundness(&decision, standings, &*recorder, &limits);
+                (Some(decision), soundness)
+            }
+            Err(fault) => (None, Err(fault)),
+        };
+        Self {
+            role,
+            policy: policy.id().clone(),
+            context,
+            limits,
+            seed,
+            answers: Some(recorder.take()),
+            decision,
+            fault: soundness.as_ref().err().cloned(),
+            usage: outcome.usage,
+            log: outcome.log,
+            protected: soundness.into_iter().flatten().collect(),
+        }
+    }
+
+    /// The decision, unless it faulted.
+    pub fn sound_decision(&self) -> Option<&Decision> {
+        self.decision.as_ref().filter(|_| self.fault.is_none())
+    }
+}
+
+/// Everything about one tick of one scaler. This is what the journal retains as a decision.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Tick {
+    pub at: Timestamp,
+    /// One for each target, in the order of the spec.
+    pub verdicts: Vec<Verdict>,
+    /// The policy's call, then the fallback's if it was needed.
+    pub calls: Vec<Evaluation>,
+    /// Why the policy was not called, if it was not.
+    pub skipped: Option<Ruling>,
+    pub standings: Vec<Standing>,
+}
+
+impl Tick {
+    /// Reaches the verdicts from the last of `calls`.
+    pub fn judge(
+        at: Timestamp,
+        standings: Vec<Standing>,
+        calls: Vec<Evaluation>,
+        skipped: Option<Ruling>,
+    ) -> Self {
+        let deciding = calls.last().and_then(|call| Some((call, call.sound_decision()?)));
+        let protected = &deciding.iter().flat_map(|(call, _)| &call.protected).cloned().collect();
+        let faults =
+            calls.iter().filter_map(|call| Some(fault_ruling(call.role, call.fault.as_ref()?)));
+        let troubles: Vec<_> = skipped.iter().cloned().chain(faults).collect();
+
+        let verdict = |standing: &Standing| {
+            let proposal = deciding.and_then(|(call, decision)| {
+                let proposal = decision
+                    .proposals
+                    .iter()
+                    .find(|proposal| proposal.target == standing.target)?;
+                Some((
+                    proposal,
+                    if call.role == Role::Fallback { Cause::Fallback } else { Cause::Policy },
+                ))
+            });
+            let mut verdict = guard::judge(standing, at, proposal, protected);
+            if deciding.is_none() {
+                verdict.proposed =
+                    calls.first().and_then(|call| proposed_for(call, &standing.target));
+            }
+            verdict.rules.retain(|ruling| !troubles.contains(ruling));
+            verdict.rules.splice(..0, troubles.iter().cloned());
+            verdict
+        };
+        let mut verdicts: Vec<_> = standings.iter().map(verdict).collect();
+        guard::limit_cost(&standings, &mut verdicts);
+        Self { at, verdicts, calls, skipped, standings }
+    }
+
+    /// The first fault, which is the policy's own if it was called.
+    pub fn fault(&self) -> Option<&Fault> {
+        self.calls.iter().find_map(|call| call.fault.as_ref())
+    }
+
+    pub fn fuel(&self) -> u64 {
+        self.calls.iter().map(|call| call.usage.fuel).sum()
+    }
+
+    pub fn changes(&self) -> bool {
+        self.verdicts.iter().any(Verdict::changes)
+    }
+}
+
+pub(crate) fn proposed_for(call: &Evaluation, target: &str) -> Option<f64> {
+    let proposals = &call.decision.as_ref()?.proposals;
+    proposals.iter().find(|proposal| proposal.target == target).map(|proposal| proposal.replicas)
+}
+
+fn fault_ruling(role: Role, fault: &Fault) -> Ruling {
+    let rule = if fault.kind == FaultKind::Malformed { Rule::Malformed } else { Rule::Fault };
+    let who = if role == Role::Fallback { "the fallback" } else { "the policy" };
+    let first_line = fault.message.lines().next().unwrap_or_default();
+    Ruling::new(
+        rule,
+        format!("{who} faulted ({}): {}", fault.kind, crate::text::shorten(first_line, 300)),
+    )
+}
+
+/// A small allowance for a first try, so that the many quick policies never queue behind slow ones.
+#[derive(Clone, Copy, Debug)]
+pub struct Slice {
+    pub fuel: u64,
+    pub wall_time: Span,
+}
+
+/// A tick that is ready to run. It borrows nothing, so it can go to another thread.
+pub struct Job {
+    pub(crate) now: Timestamp,
+    pub(crate) tick: Span,
+    pub(crate) seed: u64,
+    pub(crate) limits: Limits,
+    pub(crate) world: Arc<World>,
+    pub(crate) targets: Vec<Target>,
+    pub(crate) standings: Vec<Standing>,
+    /// Each is called only if all before it fault.
+    pub(crate) seats: Vec<(Role, Seat)>,
+    pub(crate) skipped: Option<Ruling>,
+}
+
+impl Job {
+    pub fn run(self) -> Tick {
+        let calls = self.calls(self.limits);
+        Tick::judge(self.now, self.standings, calls, self.skipped)
+    }
+
+    /// Gives the same tick as [`run`](Self::run), or the job back if a policy needs more than
+    /// `slice`. A call has no effects, so making it again is safe.
+    pub fn run_within(self, slice: Slice) -> Result<Tick, Box<Self>> {
+        let calls = self.calls(Limits {
+            fuel: self.limits.fuel.min(slice.fuel),
+            wall_time: self.limits.wall_time.min(slice.wall_time),
+            ..self.limits
+        });
+        let ran_out = |fault: &Fault| matches!(fault.kind, FaultKind::Fuel | FaultKind::Timeout);
+        if calls.iter().any(|call| call.fault.as_ref().is_some_and(ran_out)) {
+            return Err(Box::new(self));
+        }
+        let calls = calls.into_iter().map(|call| Evaluation { limits: self.limits, ..call });
+        Ok(Tick::judge(self.now, self.standings, calls.collect(), self.skipped))
+    }
+
+    fn calls(&self, limits: Limits) -> Vec<Evaluation> {
+        let mut calls: Vec<Evaluation> = Vec::new();
+        for (role, seat) in &self.seats {
+            if calls.last().is_none_or(|call| call.fault.is_some()) {
+                calls.push(self.call(*role, seat, limits));
+            }
+        }
+        calls
+    }
+
+    /// Whether the first policy to be called faulted last time.
+    pub fn is_faulting(&self) -> bool {
+        self.seats.first().is_some_and(|(_, seat)| seat.streak.is_some())
+    }
+
+    fn call(&self, role: Role, seat: &Seat, limits: Limits) -> Evaluation {
+        let context = Context {
+            now: self.now,
+            tick: self.tick,
+            settings: seat.settings.clone(),
+            state: seat.state.clone(),
+            targets: self.targets.clone(),
+        };
+        let snapshot =
+            Snapshot { world: self.world.clone(), now: self.now, verdicts: seat.verdicts.clone() };
+        let inputs = Inputs { role, context, queries: Arc::new(snapshot), limits, seed: self.seed };
+        Evaluation::run(&*seat.policy, inputs, &self.standings)
+    }
+}

@@ -1,0 +1,9 @@
+//! The scaler and its guard, driven through whole timelines by policies made of closures.
+
+#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
+
+mod faults;
+mod pools;
+mod properties;
+mod rig;
+mod rules;

@@ -1,0 +1,250 @@
+//! A stretch of recorded ticks as a scenario, so that an incident becomes a test.
+
+use serde_json::{Map, Value, json};
+use trimtab_core::guard::Standing;
+use trimtab_core::model::{Metric, Quantity, Reading, Replica, Sample, ScaleEvent, Target};
+use trimtab_core::query::{Answer, Query, Recorded};
+use trimtab_core::series::{COARSE, FINE, Stat};
+use trimtab_core::tick::{Evaluation, Role};
+use trimtab_core::{Limits, Span, Tick, Timestamp};
+
+use super::Past;
+use crate::scenario::format::{ScenarioFile, Setup};
+
+/// Cooldowns and rate limits look back no further, and each change repeats the list.
+const HISTORY_REACH: Span = Span::days(1);
+const MAX_EVENTS: usize = 200;
+
+/// Each step sets what changed since the last, and expects what was decided.
+pub struct Export {
+    past: Past,
+    /// Of the version that ran in the first step.
+    digest: Option<String>,
+    steps: Vec<Value>,
+    /// The context as the scenario has it so far.
+    last: Value,
+    /// The state that the policy will have carried over.
+    state: Option<Vec<u8>>,
+}
+
+impl Export {
+    pub fn new(past: Past) -> Self {
+        Self { past, digest: None, steps: Vec::new(), last: Value::Null, state: None }
+    }
+
+    pub fn digest(&self) -> Option<&str> {
+        self.digest.as_deref()
+    }
+
+    /// Give it the ticks oldest first. False if the first one's policy was not called in this one.
+    pub fn add(&mut self, tick: &Tick) -> bool {
+        let Some(call) = tick.calls.first().filter(|call| call.role == Role::Live) else {
+            return false;
+        };
+        if *self.digest.get_or_insert_with(|| call.policy.digest.clone()) != call.policy.digest {
+            return false;
+        }
+        let context = self.context(tick, call);
+        let mut set = changes(&self.last, &context);
+        self.last = context;
+        // Otherwise the policy carries its own, so that a corrected one is not handed the old one's.
+        if self.state.as_ref() != Some(&call.context.state) {
+            set["state_base64"] = json!(call.context)["state"].take();
+        }
+        self.state = Some(
+            call.sound_decision().map_or(&call.context.state, |decision| &decision.state).clone(),
+        );
+
+        let expect = match &call.fault {
+            Some(fault) => json!({ "fault": fault.kind }),
+            None => {
+                json!({ "replicas": Map::from_iter(tick.verdicts.iter().map(|it| (it.target.clone(), it.allowed.into()))) })
+            }
+        };
+        self.steps.push(json!({ "set": set, "expect": expect }));
+        true
+    }
+
+    pub fn finish(mut self, policy: &str, name: &str) -> Result<ScenarioFile, serde_json::Error> {
+        let given =
+            self.steps.first_mut().and_then(|step| step.as_object_mut()?.shift_remove("set"));
+        let given: Setup = serde_json::from_value(given.unwrap_or_else(|| json!({})))?;
+        serde_json::from_value(
+            json!({ "policy": policy, "scenarios": [{ "name": name, "given": given, "steps": self.steps }] }),
+        )
+    }
+
+    fn context(&self, tick: &Tick, call: &Evaluation) -> Value {
+        let targets = call.context.targets.iter().zip(&tick.standings);
+        let mut context = json!({
+            "now": tick.at,
+            "tick": call.context.tick,
+            "seed": call.seed,
+            "settings": serde_json::from_str::<Value>(&call.context.settings).unwrap_or_default(),
+            "targets": targets.map(|(target, standing)| self.target(call, target, standing)).collect::<Value>(),
+        });
+        if let Some(ceiling) = tick.standings.first().and_then(|it| it.max_cost_per_hour) {
+            context["max_cost_per_hour"] = json!(ceiling);
+        }
+        if call.limits != Limits::DEFAULT {
+            context["limits"] = json!(call.limits);
+        }
+        if let Some(Answer::Pending(demands)) = answer(call, |query| *query == Query::Pending) {
+            context["pending"] = demands
+                .iter()
+                .map(|it| with_resources(json!(it), [("needs", &it.needs)]))
+                .collect();
+        }
+        context
+    }
+
+    fn target(&self, call: &Evaluation, target: &Target, standing: &Standing) -> Value {
+        let Target { name, desired, current, ready, min, max, .. } = target;
+        let metrics = target
+            .metrics
+            .iter()
+            .map(|metric| (metric.name.clone(), self.metric(call, name, metric)));
+        let mut setup = json!({
+            "name": name, "desired": desired, "current": current, "ready": ready, "min": min, "max": max,
+            "guardrails": standing.guardrails,
+            "chooses_replicas": standing.chooses_replicas,
+            "pin": standing.pin,
+            "history": self.history(call, standing),
+            "metrics": Map::from_iter(metrics),
+        });
+        if standing.removable_nodes.is_some() {
+            setup["pool"] = json!(true);
+        }
+        if let Some(price) = standing.price_per_hour {
+            setup["offer"] = json!({ "price_per_hour": price });
+        }
+        let of_target = |query: &Query| matches!(query, Query::Replicas { target } | Query::Containers { target } | Query::NextReplica { target } if target == name);
+        for found in answers(call, of_target) {
+            match found {
+                Answer::Replicas(replicas) => {
+                    let one = |it: &Replica| {
+                        with_resources(
+                            json!(it),
+                            [("capacity", &it.capacity), ("allocated", &it.allocated)],
+                        )
+                    };
+                    setup["replicas"] = replicas.iter().map(one).collect();
+                }
+                Answer::Containers(containers) => {
+                    setup["containers"] = containers
+                        .iter()
+                        .map(|it| with_resources(json!(it), [("requests", &it.requests)]))
+                        .collect();
+                }
+                Answer::NextReplica(offer) => {
+                    setup["offer"] = with_resources(json!(offer), [("capacity", &offer.capacity)])
+                }
+                _ => {}
+            }
+        }
+        setup
+    }
+
+    /// What the guard and the policy could have looked at.
+    fn history(&self, call: &Evaluation, standing: &Standing) -> Value {
+        let now = call.context.now;
+        let asked = call.answers.iter().flatten().filter_map(|exchange| match &exchange.query {
+            Query::History { target, since } if *target == standing.target => Some(*since),
+            _ => None,
+        });
+        let since = asked.chain([now - HISTORY_REACH]).min().unwrap_or(now);
+        let events = self.past.history(standing, now);
+        let first_kept = events.len().saturating_sub(MAX_EVENTS);
+        let is_last = |at: Timestamp| [standing.last_up, standing.last_down].contains(&Some(at));
+        let kept = events
+            .iter()
+            .enumerate()
+            .filter(|(index, it)| is_last(it.at) || (*index >= first_kept && it.at >= since));
+        kept.map(|(_, event)| json!(ScaleEvent { at: event.at.min(now), ..event.clone() }))
+            .collect()
+    }
+
+    fn metric(&self, call: &Evaluation, target_name: &str, metric: &Metric) -> Value {
+        let now = call.context.now;
+        let mut setup = match metric.latest {
+            Some(sample) => json!({ "value": sample.value, "age": now.since(sample.at) }),
+            None => json!({ "value": null }),
+        };
+        let is_this = |target: &str, name: &str| target == target_name && name == metric.name;
+        let newest = |query: &Query| matches!(query, Query::Readings { target, metric, since: None } if is_this(target, metric));
+        if let Some(Answer::Readings(readings)) =
+            answer(call, newest).filter(|_| metric.latest.is_some())
+        {
+            let reading = |it: &Reading| {
+                json!({
+                    "replica": it.replica, "container": Some(&it.container).filter(|name| !name.is_empty()),
+                    "value": it.value, "age": now.since(it.at), "window": it.window,
+                })
+            };
+            setup["readings"] = readings.iter().map(reading).collect();
+        }
+
+        let Some(past) =
+            self.past.metric(target_name, &metric.name).filter(|_| self.steps.is_empty())
+        else {
+            return setup;
+        };
+        setup["max_age"] = json!(past.spec.max_age());
+        setup["optional"] = json!(past.spec.optional);
+        if answer(call, |query| matches!(query, Query::Series { target, metric, .. } if is_this(target, metric))).is_some() {
+            let every = if past.spec.depth() > Span::days(2) { COARSE } else { FINE };
+            let buckets = past.as_of(now).buckets(Timestamp::MIN, now, every, Stat::Mean);
+            let runs = buckets.chunk_by(|a, b| a.at + every == b.at);
+            let stretch = |run: &[Sample]| json!({ "at": run[0].at, "every": every, "values": run.iter().map(|it| it.value).collect::<Value>() });
+            setup["past"] = runs.map(stretch).collect();
+            setup["depth"] = json!(past.spec.depth());
+        }
+        setup
+    }
+}
+
+fn answers(call: &Evaluation, wanted: impl Fn(&Query) -> bool) -> impl Iterator<Item = &Answer> {
+    call.answers.iter().flatten().filter(move |it| wanted(&it.query)).filter_map(|it| {
+        match &it.reply {
+            Recorded::Answer(answer) => Some(&**answer),
+            Recorded::Fault(_) => None,
+        }
+    })
+}
+
+fn answer(call: &Evaluation, wanted: impl Fn(&Query) -> bool) -> Option<&Answer> {
+    answers(call, wanted).next()
+}
+
+/// Scenarios give resources as a map, where the contract has a list.
+fn with_resources<const N: usize>(mut record: Value, lists: [(&str, &Vec<Quantity>); N]) -> Value {
+    for (key, quantities) in lists {
+        record[key] =
+            Map::from_iter(quantities.iter().map(|it| (it.name.clone(), it.amount.into()))).into();
+    }
+    record
+}
+
+/// What to lay over the context `old` to get `new`.
+fn changes(old: &Value, new: &Value) -> Value {
+    let differing = |old: &Value, new: &Value, always: &[&str]| -> Value {
+        let keys = new.as_object().into_iter().flatten();
+        let changed =
+            keys.filter(|(key, value)| always.contains(&key.as_str()) || old[key] != **value);
+        Map::from_iter(changed.map(|(key, value)| (key.clone(), value.clone()))).into()
+    };
+    let mut set = differing(old, new, &[]);
+    // Counts are always given, because the scenario carries verdicts out at once, as life may not have.
+    let targets = new["targets"].as_array().into_iter().flatten().enumerate();
+    let always = ["name", "desired", "current", "ready", "replicas"];
+    set["targets"] =
+        targets.map(|(index, target)| differing(&old["targets"][index], target, &always)).collect();
+    if let (Some(before), Some(after)) =
+        (old["settings"].as_object(), set.get_mut("settings").and_then(Value::as_object_mut))
+    {
+        for key in before.keys() {
+            after.entry(key).or_insert(Value::Null);
+        }
+    }
+    set
+}

@@ -1,0 +1,89 @@
+//! The same policy on the same inputs must give the same tick.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use trimtab_core::query::{Exchange, Queries, Query, Reply};
+use trimtab_core::text::shorten;
+use trimtab_core::tick::{Evaluation, Inputs};
+use trimtab_core::{Fault, FaultKind, Limits, Policy, Tick};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "result", rename_all = "snake_case")]
+pub enum Reproduction {
+    /// Decision, state, fault, log and verdicts, and fuel unless the engine changed or it trapped.
+    Identical,
+    Differs {
+        differences: Vec<String>,
+    },
+    NotReproducible {
+        why: String,
+    },
+}
+
+struct Recording(Vec<Exchange>);
+
+impl Queries for Recording {
+    fn answer(&self, query: &Query) -> Reply {
+        let unasked =
+            || Fault::new(FaultKind::Query, format!("the recorded call did not ask {query:?}"));
+        super::recorded(&self.0, query).unwrap_or_else(|| Err(unasked()))
+    }
+}
+
+/// `policy` finds a policy by its digest.
+pub fn reproduce(
+    recorded: &Tick,
+    policy: impl Fn(&str) -> Result<Arc<dyn Policy>, String>,
+) -> Reproduction {
+    let again = |call: &Evaluation| {
+        if call.fault.as_ref().is_some_and(|fault| fault.kind == FaultKind::Timeout) {
+            return Err(
+                "it ran out of wall time, which depends on the machine and its load".to_owned()
+            );
+        }
+        let answers = call.answers.clone().ok_or("its query answers were too large to keep")?;
+        let inputs = Inputs {
+            role: call.role,
+            context: call.context.clone(),
+            queries: Arc::new(Recording(answers)),
+            // It ended in time then, so a slower machine must not stop it now.
+            limits: Limits { wall_time: Limits::MAX.wall_time, ..call.limits },
+            seed: call.seed,
+        };
+        Ok(Evaluation::run(&*policy(&call.policy.digest)?, inputs, &recorded.standings))
+    };
+    let calls = match recorded.calls.iter().map(again).collect() {
+        Ok(calls) => calls,
+        Err(why) => return Reproduction::NotReproducible { why },
+    };
+    let replayed =
+        Tick::judge(recorded.at, recorded.standings.clone(), calls, recorded.skipped.clone());
+
+    let mut differences = Vec::new();
+    differences.extend(difference("verdicts", &recorded.verdicts, &replayed.verdicts));
+    for (then, now) in recorded.calls.iter().zip(&replayed.calls) {
+        differences.extend(difference("decision", &then.decision, &now.decision));
+        differences.extend(difference("fault", &then.fault, &now.fault));
+        differences.extend(difference("log", &then.log, &now.log));
+        let returned = then
+            .fault
+            .as_ref()
+            .is_none_or(|it| matches!(it.kind, FaultKind::Error | FaultKind::Malformed));
+        if returned && then.policy.engine == now.policy.engine {
+            differences.extend(difference("usage", &then.usage, &now.usage));
+        }
+    }
+    if differences.is_empty() {
+        Reproduction::Identical
+    } else {
+        Reproduction::Differs { differences }
+    }
+}
+
+/// Compared as JSON, where floats are exact and NaN equals itself.
+fn difference<T: Serialize>(what: &str, then: &T, now: &T) -> Option<String> {
+    let [then, now] = [then, now].map(|value| serde_json::to_string(value).unwrap_or_default());
+    (then != now)
+        .then(|| format!("{what} was {}, and is now {}", shorten(&then, 400), shorten(&now, 400)))
+}

@@ -1,0 +1,306 @@
+//! A KServe InferenceService: a scaler for each component.
+//!
+//! A goal can be said in four places, of which KServe heeds some and drops the rest in silence.
+//! Here all of them count.
+
+use serde_json::json;
+
+use crate::field::Field;
+use crate::goal::{Aim, Goal, Reading};
+use crate::knative::{self, Annotations, Revision, counts_requests};
+use crate::object::{Object, Workload, is_about_scaling};
+use crate::{Result, hpa, keda};
+
+const CLASS: &str = "serving.kserve.io/autoscalerClass";
+const MODE: &str = "serving.kserve.io/deploymentMode";
+const PERCENTAGE: &str = "serving.kserve.io/targetUtilizationPercentage";
+/// KServe's own key, and the one that people write.
+const METRIC: [&str; 2] = ["serving.kserve.io/metrics", "serving.kserve.io/metric"];
+
+pub fn read<'a>(object: &Object<'a>) -> Result<Vec<Workload<'a>>> {
+    let mut workloads = Vec::new();
+    for name in ["predictor", "transformer", "explainer"] {
+        let spec = object.spec.get(name).map()?;
+        if !spec.is_set() && name == "predictor" {
+            return Err(spec.absent());
+        }
+        if spec.is_set() {
+            let own = spec.get("annotations").map()?;
+            let annotations = Annotations(vec![own.clone(), object.annotations.clone()]);
+            workloads
+                .extend(Component { object, spec: &spec, annotations: &annotations }.read(name)?);
+            own.report_keys(is_about_scaling);
+            spec.get("autoScaling").report_rest();
+            spec.report_keys(is_about_scaling);
+            // A setting that is indented too far, as under `model`.
+            let blocks = spec.keys().filter(|key| !matches!(*key, "labels" | "nodeSelector"));
+            blocks.for_each(|key| spec.get(key).report_keys(is_about_scaling));
+        }
+    }
+    object.spec.report_keys(|_| true);
+    Ok(workloads)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Unit {
+    Percent,
+    /// By `scaleMetricType`, or else percent.
+    Standard,
+    Knative,
+}
+
+/// A metric and its target, either of which may be absent.
+struct Pair<'a> {
+    metric: Option<String>,
+    target: Field<'a>,
+    unit: Unit,
+}
+
+struct Component<'c, 'a> {
+    object: &'c Object<'a>,
+    spec: &'c Field<'a>,
+    annotations: &'c Annotations<'a>,
+}
+
+impl<'a> Component<'_, 'a> {
+    fn read(&self, name: &str) -> Result<Option<Workload<'a>>> {
+        let Self { object, spec, annotations } = self;
+        let Some(serverless) = self.is_serverless()? else {
+            spec.leave("ModelMesh scales its runtimes, not its services");
+            return Ok(None);
+        };
+        let mut workload = object.workload(format!("inferenceservice/{}/{name}", object.name));
+        workload.name = format!("{}-{name}", object.name);
+        let stop = annotations.either(&["serving.kserve.io/stop"])?;
+        stop.leave("while a service is stopped, it has no Deployment to scale");
+        let class = annotations.either(&[CLASS])?;
+        let class_name = class.text()?.unwrap_or_default();
+        match &*class_name {
+            "external" => {}
+            "none" => class.note(format!(
+                "set `{CLASS}: external`: `none` resets the count, and would fight Trimtab"
+            )),
+            _ => class.note(format!(
+                "set `{CLASS}: external` to hand over, so that KServe removes its own autoscaler"
+            )),
+        }
+
+        let mut revision = Revision::new(annotations, spec);
+        let listed = spec.get("autoScaling").map()?.get("metrics").items()?;
+        listed.iter().try_for_each(|entry| listed_metric(entry, &mut workload))?;
+        for Pair { metric, target, unit } in
+            self.pairs(serverless, &workload, !listed.is_empty())?
+        {
+            let metric = metric.unwrap_or_default();
+            let named = spec.get("scaleMetricType");
+            let aim = match (&*metric, unit) {
+                (_, Unit::Knative) | ("concurrency" | "rps", Unit::Standard) => {
+                    named.leave("Knative has one unit for each metric");
+                    revision.aim(&metric, &target, &mut workload)?;
+                    continue;
+                }
+                ("cpu" | "memory", _) if !target.is_set() => {
+                    target.note(format!(
+                        "no goal is set for {metric}, so it is KServe's default, 80%"
+                    ));
+                    Aim::percent(80)
+                }
+                ("cpu" | "memory", Unit::Standard) if named.is_set() => {
+                    Aim::read(&named.required()?, &named, &target)?
+                }
+                ("cpu" | "memory", _) => Aim::read("Utilization", &named, &target)?,
+                _ => {
+                    return Err(target.error(format!(
+                        "`{}` cannot be a goal for `{metric}`, only for cpu or memory",
+                        target.key()
+                    )));
+                }
+            };
+            workload.goals.add(Goal::resource(&metric, None, aim, &target), &target)?;
+        }
+        if !serverless && class_name != "keda" {
+            // KServe gives its HPA an empty one, which is not the same as none.
+            workload.behavior = Some(json!({}));
+        }
+        revision.finish(&mut workload)?;
+        self.bounds(&mut workload, serverless)?;
+        Ok(Some(workload))
+    }
+
+    fn bounds(&self, workload: &mut Workload<'a>, serverless: bool) -> Result<()> {
+        let min = self.spec.get("minReplicas").or_same(self.annotations.knative("min-scale")?)?;
+        let max = self.spec.get("maxReplicas").or_same(self.annotations.knative("max-scale")?)?;
+        workload.min = min.count()?.unwrap_or(1);
+        if workload.knative.is_none() {
+            keda::scale_to_zero(workload, &min, &self.spec.get("cooldownPeriod"))?;
+        }
+        if serverless {
+            return knative::bounds(workload, &min, &max);
+        }
+        workload.max = max.count()?.filter(|max| *max > 0).unwrap_or_else(|| {
+            max.note(format!(
+                "`{}` is not set, so as in KServe `max` is {}: raise it to let it grow",
+                max.key(),
+                workload.min.max(1)
+            ));
+            workload.min.max(1)
+        });
+        Ok(())
+    }
+
+    /// None for ModelMesh.
+    fn is_serverless(&self) -> Result<Option<bool>> {
+        let mode = self.annotations.either(&[MODE])?.or(self
+            .object
+            .root
+            .get("status")
+            .get("deploymentMode"));
+        let serverless = match mode.text()?.as_deref() {
+            Some("RawDeployment" | "Standard") => return Ok(Some(false)),
+            Some("Serverless" | "Knative") => true,
+            Some("ModelMesh") => return Ok(None),
+            Some(_) => {
+                return Err(
+                    mode.expected("Standard, RawDeployment, Knative, Serverless or ModelMesh")
+                );
+            }
+            None => {
+                let metric = self.spec.get("scaleMetric").text()?;
+                let standard = self
+                    .annotations
+                    .has(|key| [CLASS, PERCENTAGE].contains(&key) || METRIC.contains(&key))
+                    || self.spec.get("autoScaling").is_set();
+                // A bare `scaleTarget` is how KServe's guides set Knative's concurrency.
+                let knative = self.annotations.has(|key| key.starts_with(knative::PREFIX))
+                    || match metric {
+                        Some(metric) => counts_requests(&metric),
+                        None => ["scaleTarget", "containerConcurrency"]
+                            .iter()
+                            .any(|key| self.spec.value.get(key).is_some()),
+                    };
+                let serverless = knative && !standard;
+                let name = if serverless { "Knative" } else { "Standard" };
+                mode.note(format!("`{MODE}` is not set; its settings are read as in {name} mode, which decides their units and defaults"));
+                serverless
+            }
+        };
+        if serverless {
+            mode.note(format!("Trimtab refuses a Deployment that Knative owns: deploy it anew with `{MODE}: Standard` (RawDeployment before KServe 0.16)"));
+        }
+        Ok(Some(serverless))
+    }
+
+    /// Each with its metric. A lone target goes with the one metric that is named elsewhere.
+    fn pairs(
+        &self,
+        serverless: bool,
+        workload: &Workload<'_>,
+        has_list: bool,
+    ) -> Result<Vec<Pair<'a>>> {
+        let Self { spec, annotations, .. } = self;
+        let mut pairs = Vec::new();
+        let mut add = |metric: Field<'a>, target, unit| {
+            pairs.push(Pair { metric: metric.text()?.map(|it| it.to_lowercase()), target, unit });
+            Ok(())
+        };
+        let percentage = annotations.either(&[PERCENTAGE])?;
+        let named = [annotations.either(&METRIC[..1])?, annotations.either(&METRIC[1..])?];
+        for metric in named.iter().filter(|it| it.is_set()) {
+            add(metric.clone(), percentage.clone(), Unit::Percent)?;
+        }
+        if !named.iter().any(Field::is_set) {
+            add(named[0].clone(), percentage, Unit::Percent)?;
+        }
+        add(
+            spec.get("scaleMetric"),
+            spec.get("scaleTarget"),
+            if serverless { Unit::Knative } else { Unit::Standard },
+        )?;
+        let metric = annotations.knative("metric")?;
+        let target = annotations.knative("target")?;
+        pairs.push(Pair { metric: metric.text()?, target, unit: Unit::Knative });
+
+        let is_hpa = annotations.is_hpa_class()?;
+        let default = |unit| if unit == Unit::Knative && !is_hpa { "concurrency" } else { "cpu" };
+        let (mut complete, lone): (Vec<_>, Vec<_>) =
+            pairs.into_iter().partition(|it| it.metric.is_some());
+        for mut pair in lone.into_iter().filter(|it| it.target.is_set()) {
+            let fits = |it: &&Pair<'_>| {
+                pair.unit != Unit::Percent || !it.metric.as_deref().is_some_and(counts_requests)
+            };
+            let wanting = complete.iter().filter(fits).any(|it| !it.target.is_set());
+            let mut names: Vec<_> = complete
+                .iter()
+                .filter(fits)
+                .filter(|it| it.target.is_set() != wanting)
+                .filter_map(|it| it.metric.clone())
+                .collect();
+            names.dedup();
+            let key = pair.target.key();
+            let name = match &names[..] {
+                [] => default(pair.unit).to_owned(),
+                [name] => name.clone(),
+                _ => {
+                    return Err(pair.target.error(format!(
+                        "`{key}` could be for {}; name its metric",
+                        names.join(" or ")
+                    )));
+                }
+            };
+            pair.target
+                .note(format!("`{key}` has no metric beside it, and is taken to be for {name}"));
+            pair.metric = Some(name);
+            complete.push(pair);
+        }
+        // A metric that is named twice needs only one goal.
+        let aimed: Vec<_> = complete
+            .iter()
+            .filter(|it| it.target.is_set())
+            .filter_map(|it| it.metric.clone())
+            .chain(workload.goals.0.iter().map(|goal| goal.name.clone()))
+            .collect();
+        complete.retain(|it| {
+            it.target.is_set() || it.metric.as_ref().is_some_and(|name| !aimed.contains(name))
+        });
+        if complete.is_empty() && !has_list {
+            let unit = if serverless { Unit::Knative } else { Unit::Standard };
+            spec.note(format!(
+                "`{}` names no metric, so it is KServe's default, {}",
+                spec.key(),
+                default(unit)
+            ));
+            complete.push(Pair {
+                metric: Some(default(unit).into()),
+                target: spec.get("scaleTarget"),
+                unit,
+            });
+        }
+        Ok(complete)
+    }
+}
+
+/// One entry of `autoScaling.metrics`.
+fn listed_metric(entry: &Field<'_>, workload: &mut Workload<'_>) -> Result<()> {
+    if entry.get("type").text()?.as_deref() != Some("External") {
+        return hpa::metric(entry, workload);
+    }
+    let block = entry.get("external").map()?;
+    let metric = block.get("metric").map()?;
+    let backend = metric.get("backend").required()?;
+    if backend != "prometheus" {
+        workload.lose(entry, &format!("the backend `{backend}` is not imported"));
+        return Ok(());
+    }
+    let mut reading = Reading::prometheus(&metric.get("serverAddress"), &metric.get("query"))?;
+    if let Some(namespace) = metric.get("namespace").text()? {
+        reading.prometheus.get_or_insert_default()["params"]["namespace"] = namespace.into();
+    }
+    block.get("authenticationRef").leave(keda::CREDENTIALS);
+    let target = block.get("target").map()?;
+    let (named, at) = (target.get("type"), target.either(&["value", "averageValue"])?);
+    if named.text()?.is_some_and(|it| it != "AverageValue") {
+        named.leave("KServe hands the number to KEDA as an average for each pod, and so it stays");
+    }
+    let aim = Aim::read("AverageValue", &named, &at)?;
+    workload.goals.add(Goal::custom("External", &backend, reading, aim, &at), &at)
+}

@@ -1,0 +1,147 @@
+//! From a path to text, whichever editor or spreadsheet saved it.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+
+use crate::{ErrorKind, InputError};
+
+/// How files that get mistaken for text begin, and what to tell their owner.
+const BINARY_FORMATS: &[(&[u8], &str)] = &[
+    (b"PK\x03\x04", "a spreadsheet (xlsx, ods) or a zip archive; save it as CSV or unpack it"),
+    (b"\xD0\xCF\x11\xE0", "an Excel (xls) or Word file; save it as CSV or plain text"),
+    (b"\x1F\x8B", "compressed with gzip; unpack it first"),
+    (b"\x28\xB5\x2F\xFD", "compressed with zstd; unpack it first"),
+    (b"\xFD7zXZ", "compressed with xz; unpack it first"),
+    (b"PAR1\x15", "a Parquet file; export it as CSV"),
+    (b"%PDF-", "a PDF document"),
+    (b"\0asm", "a WebAssembly binary"),
+];
+
+/// Reads a file of at most `max_bytes` and [`decode`]s it.
+pub fn read_text(path: impl AsRef<Path>, max_bytes: u64) -> Result<String, InputError> {
+    let path = path.as_ref();
+    decode(&path.display().to_string(), read_bytes(path, max_bytes)?)
+}
+
+/// Reads a file or pipe of at most `max_bytes`. A larger file is refused unread.
+pub fn read_bytes(path: impl AsRef<Path>, max_bytes: u64) -> Result<Vec<u8>, InputError> {
+    let path = path.as_ref();
+    let name = path.display().to_string();
+    let failed = |error: io::Error| match error.kind() {
+        io::ErrorKind::NotFound => InputError::new(ErrorKind::NotFound, &name, "no such file"),
+        _ => InputError::new(ErrorKind::Unreadable, &name, format!("cannot read it: {error}")),
+    };
+    let metadata = path.metadata().map_err(failed)?;
+    if metadata.is_dir() {
+        let message = "this is a directory, not a file";
+        return Err(InputError::new(ErrorKind::Unreadable, &name, message));
+    }
+    check_size(&name, metadata.len(), max_bytes)?;
+
+    // A pipe has no length, and a file can grow.
+    let mut bytes = Vec::with_capacity(usize::try_from(metadata.len()).unwrap_or(0));
+    File::open(path)
+        .and_then(|file| file.take(max_bytes.saturating_add(1)).read_to_end(&mut bytes))
+        .map_err(failed)?;
+    check_size(&name, bytes.len() as u64, max_bytes)?;
+    Ok(bytes)
+}
+
+pub(crate) fn check_size(name: &str, bytes: u64, max_bytes: u64) -> Result<(), InputError> {
+    const MIB: u64 = 1 << 20;
+    if bytes <= max_bytes {
+        return Ok(());
+    }
+    let message = match max_bytes % MIB {
+        0 => format!("larger than the limit of {} MiB", max_bytes / MIB),
+        _ => format!("larger than the limit of {max_bytes} bytes"),
+    };
+    Err(InputError::new(ErrorKind::OverLimit, name, message))
+}
+
+/// Decodes UTF-8 or UTF-16, with or without a byte-order mark, or else Windows-1252. Every line
+/// of the result ends in `\n`. `name` is for errors.
+pub fn decode(name: &str, bytes: impl Into<Vec<u8>>) -> Result<String, InputError> {
+    let bytes = bytes.into();
+    let not_text = |why: String| InputError::new(ErrorKind::NotText, name, why);
+    if let Some((_, what)) = BINARY_FORMATS.iter().find(|(magic, _)| bytes.starts_with(magic)) {
+        return Err(not_text(format!("not a text file: it is {what}")));
+    }
+    let encoding = Encoding::for_bom(&bytes).map(|(encoding, _)| encoding);
+    let text = match encoding.or_else(|| unmarked_utf16(&bytes)) {
+        Some(encoding) if encoding != UTF_8 => encoding
+            .decode_without_bom_handling_and_without_replacement(&bytes)
+            .ok_or_else(|| not_text("not a text file, or UTF-16 that is cut short".into()))?
+            .into_owned(),
+        Some(_) => String::from_utf8(bytes)
+            .map_err(|error| not_text(format!("marked as UTF-8, but has an {error}")))?,
+        None => String::from_utf8(bytes).unwrap_or_else(|error| {
+            let (text, _) = WINDOWS_1252.decode_without_bom_handling(error.as_bytes());
+            text.into_owned()
+        }),
+    };
+    if text.contains('\0') {
+        return Err(not_text("not a text file: it holds binary data; save it as UTF-8".into()));
+    }
+    Ok(normalized(&text).unwrap_or(text))
+}
+
+/// Mostly-ASCII text in UTF-16 has a zero in every other byte.
+fn unmarked_utf16(bytes: &[u8]) -> Option<&'static Encoding> {
+    let head = &bytes[..bytes.len().min(4096)];
+    let zeros = |first| head.iter().skip(first).step_by(2).filter(|b| **b == 0).count();
+    match (zeros(0), zeros(1)) {
+        (even, odd) if odd > head.len() / 8 + 4 * even => Some(UTF_16LE),
+        (even, odd) if even > head.len() / 8 + 4 * odd => Some(UTF_16BE),
+        _ => None,
+    }
+}
+
+/// `text` without byte-order mark, carriage returns and DOS end-of-file mark, if it has any.
+pub(crate) fn normalized(text: &str) -> Option<String> {
+    let bare = text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}');
+    if bare.len() == text.len() && !text.contains('\r') {
+        return None;
+    }
+    let mut pieces = bare.split('\r');
+    let mut result = String::with_capacity(bare.len());
+    result.extend(pieces.next());
+    for piece in pieces {
+        result.push('\n');
+        result.push_str(piece.strip_prefix('\n').unwrap_or(piece));
+    }
+    Some(result)
+}
+
+/// `text` with control and invisible characters written as escapes, so that it can neither drive
+/// a terminal nor hide anything.
+pub fn printable(text: &str) -> String {
+    let mut result = String::with_capacity(text.len());
+    for c in text.chars() {
+        let reorders = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if c.is_control() || reorders || is_false_space(c) {
+            result.extend(c.escape_default());
+        } else {
+            result.push(c);
+        }
+    }
+    result
+}
+
+/// Characters that come with text pasted from a page, and look like a space or like nothing.
+pub(crate) fn is_false_space(c: char) -> bool {
+    matches!(
+        c,
+        '\u{a0}' | '\u{2000}'
+            ..='\u{200b}'
+                | '\u{200e}'
+                | '\u{200f}'
+                | '\u{202f}'
+                | '\u{2060}'
+                | '\u{3000}'
+                | '\u{feff}'
+    )
+}

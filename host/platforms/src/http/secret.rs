@@ -1,0 +1,75 @@
+//! A credential that the config names but does not hold.
+
+use std::path::{Path, PathBuf};
+
+use reqwest::header::HeaderValue;
+use trimtab_core::spec::Invalid;
+
+use crate::Connect;
+
+const MAX_BYTES: u64 = 64 * 1024;
+
+/// Where a bearer token is kept. Messages quote neither the place nor what is in it, because
+/// people paste the token itself where its place should go.
+#[derive(Clone)]
+pub enum Token {
+    File(PathBuf),
+    Variable(String),
+}
+
+impl Token {
+    /// From the keys `token_file` and `token_env`. It is read once now, to catch a typo early.
+    pub fn configured(
+        file: Option<&Path>,
+        variable: Option<&str>,
+        connect: Connect<'_>,
+    ) -> Result<Option<Self>, Invalid> {
+        let (key, token) = match (file, variable) {
+            (None, None) => return Ok(None),
+            (Some(file), None) => ("token_file", Self::File(connect.path(file))),
+            (None, Some(name)) => ("token_env", Self::Variable(name.into())),
+            (Some(_), Some(_)) => {
+                return Err(Invalid::new("token_env", "set `token_file` or `token_env`, not both"));
+            }
+        };
+        token.read().map_err(|why| Invalid::new(key, why))?;
+        Ok(Some(token))
+    }
+
+    /// Reads it afresh, so that it can be rotated.
+    pub(crate) async fn header(&self) -> Result<HeaderValue, String> {
+        let token = self.clone();
+        let read = tokio::task::spawn_blocking(move || token.read()).await;
+        read.unwrap_or_else(|_| Err("reading the token was interrupted".into()))
+    }
+
+    fn read(&self) -> Result<HeaderValue, String> {
+        let (place, text) = match self {
+            Self::File(path) => ("the token file", read_secret(path)),
+            Self::Variable(name) => (
+                "the token's environment variable",
+                std::env::var(name).or(Err("is not set".into())),
+            ),
+        };
+        text.and_then(|text| bearer(text.trim())).map_err(|why| format!("{place} {why}"))
+    }
+}
+
+/// An error reads as a clause after the file's name.
+pub(crate) fn read_secret(path: &Path) -> Result<String, String> {
+    trimtab_input::read_text(path, MAX_BYTES).map_err(|_| match std::fs::File::open(path) {
+        Err(error) => format!("cannot be read: {}", error.kind()),
+        Ok(_) => format!("is not a text file of up to {MAX_BYTES} bytes"),
+    })
+}
+
+pub(crate) fn bearer(token: &str) -> Result<HeaderValue, String> {
+    if token.is_empty() {
+        return Err("is empty".into());
+    }
+    let header = HeaderValue::try_from(format!("Bearer {token}")).ok();
+    let header = header.filter(|_| token.bytes().all(|byte| byte.is_ascii_graphic()));
+    let mut header = header.ok_or("must hold the token alone, as one word of ASCII")?;
+    header.set_sensitive(true);
+    Ok(header)
+}

@@ -1,0 +1,22 @@
+//! Kubernetes: anything with a scale subresource, read from watch caches.
+
+mod api;
+mod cluster;
+mod kind;
+mod metrics;
+mod nodes;
+mod objects;
+mod platform;
+pub mod pods;
+pub mod quantity;
+mod query;
+mod resource;
+pub mod scalers;
+mod selector;
+mod target;
+#[cfg(test)]
+mod tests;
+mod watch;
+mod workload;
+
+pub use platform::KubernetesConfig;

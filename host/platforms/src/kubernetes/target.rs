@@ -1,0 +1,116 @@
+//! A workload as a target.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use trimtab_core::model::Phase;
+use trimtab_core::operation::Operation;
+use trimtab_core::target::Observation;
+
+use super::objects::{Hpa, KSERVE_CLASS, Maker, Rival};
+use super::watch::Store;
+use super::workload::{Found, KNATIVE, Subject};
+use crate::{PlatformError, Target};
+
+pub struct Scaled {
+    resource: String,
+    subject: Arc<Subject>,
+}
+
+impl Scaled {
+    pub fn of(subject: &Arc<Subject>) -> Arc<Self> {
+        let resource = subject.resource.to_string();
+        let make = || Self { resource: resource.clone(), subject: subject.clone() };
+        subject.namespace.targets.get_or_make(&resource, make)
+    }
+
+    /// Why the count is not ours to change, if it is not.
+    async fn blocked(&self, found: &Found) -> Result<Option<String>, PlatformError> {
+        let (Found { served, workload }, namespace) = (found, &self.subject.namespace);
+        match &workload.rival {
+            Some(Rival::Knative) => return Ok(Some(KNATIVE.into())),
+            Some(Rival::KServeWithoutAutoscaler) => {
+                return Ok(Some(format!(
+                    "with `{KSERVE_CLASS}: none`, KServe resets the count; set it to `external`"
+                )));
+            }
+            Some(Rival::Deployment(name)) => {
+                return Ok(Some(format!("the Deployment `{name}` sets its count; scale that")));
+            }
+            None => {}
+        }
+        // Under its usual name, a second scaler is refused outright. Older KServe adds `-default`.
+        if self.subject.resource.component.is_some() && workload.name.ends_with("-default") {
+            let twin = format!("{}/deployment/{}", namespace.name, workload.name);
+            if namespace.targets.holds(&twin) {
+                return Ok(Some(format!("its Deployment is also a target, as `{twin}`")));
+            }
+        }
+        let owner = |hpas: &Store<Hpa>| {
+            hpas.under(&workload.name).find(|hpa| hpa.scales(served)).map(|hpa| owned_by(hpa))
+        };
+        namespace.hpas.read(owner).await
+    }
+}
+
+fn owned_by(hpa: &Hpa) -> String {
+    let remedy = match &hpa.maker {
+        None => "delete the HPA".into(),
+        Some(Maker::ScaledObject(name)) => format!("delete KEDA's ScaledObject `{name}`"),
+        Some(Maker::InferenceService(name)) => {
+            format!("set `{KSERVE_CLASS}: external` on the InferenceService `{name}`")
+        }
+    };
+    format!(
+        "the HorizontalPodAutoscaler `{}` scales it too; compare the two with `dry_run`, then {remedy}",
+        hpa.name
+    )
+}
+
+#[async_trait]
+impl Target for Scaled {
+    fn resource(&self) -> &str {
+        &self.resource
+    }
+
+    fn scaled(&self) -> String {
+        let resource = &self.subject.resource;
+        match resource.component {
+            Some(component) => {
+                format!("{}/deployment/{}-{component}", resource.namespace, resource.name)
+            }
+            None => self.resource.clone(),
+        }
+    }
+
+    async fn observe(&self) -> Result<Observation, PlatformError> {
+        let found = self.subject.find().await?;
+        let scale = self.subject.scale(&found).await?;
+        let mut seen = Observation {
+            desired: scale.desired,
+            blocked: self.blocked(&found).await?,
+            ..Observation::default()
+        };
+        let Some(pods) = self.subject.pods(&scale).await? else {
+            let ready = found.workload.ready.unwrap_or(scale.replicas).min(scale.replicas);
+            return Ok(Observation { current: scale.replicas, ready, ..seen });
+        };
+        for pod in pods {
+            if matches!(pod.replica.phase, Phase::Pending | Phase::Running) {
+                seen.current += 1;
+                seen.ready += u32::from(pod.replica.ready);
+            }
+            seen.replicas.push(pod.replica.clone());
+            seen.containers.extend_from_slice(&pod.containers);
+        }
+        Ok(seen)
+    }
+
+    async fn scale(&self, operation: &Operation) -> Result<(), PlatformError> {
+        let found = self.subject.find().await?;
+        match self.blocked(&found).await? {
+            Some(why) => Err(PlatformError::Refused(why)),
+            None => self.subject.set(&found, operation.from, operation.to).await,
+        }
+    }
+}

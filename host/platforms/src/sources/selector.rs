@@ -1,0 +1,104 @@
+//! PromQL's series selectors: `name{a="b", c!~"d.*"}`.
+
+use regex::{Regex, RegexBuilder};
+
+const MAX_MATCHERS: usize = 32;
+const MAX_COMPILED_BYTES: usize = 256 * 1024;
+const FORM: &str = r#"a query here is NAME, NAME{label="value", ...} or rate(...) of one, not PromQL; `across` and `window` aggregate"#;
+
+pub struct Selector {
+    pub name: String,
+    matchers: Vec<Matcher>,
+}
+
+struct Matcher {
+    label: String,
+    test: Test,
+    negated: bool,
+}
+
+enum Test {
+    Equals(String),
+    Matches(Regex),
+}
+
+pub fn is_label_name(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+impl Selector {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let (name, mut rest) = match text.trim().split_once('{') {
+            Some((name, rest)) => (name.trim(), rest.strip_suffix('}').ok_or(FORM)?.trim()),
+            None => (text.trim(), ""),
+        };
+        if !is_label_name(&name.replace(':', "_")) {
+            return Err(FORM.into());
+        }
+        let mut matchers = Vec::new();
+        while !rest.is_empty() {
+            if matchers.len() == MAX_MATCHERS {
+                return Err(format!("a selector tests at most {MAX_MATCHERS} labels"));
+            }
+            let (matcher, after) = Matcher::parse(rest)?;
+            matchers.push(matcher);
+            rest = match after.trim_start() {
+                "" => "",
+                more => more.strip_prefix(',').ok_or(FORM)?.trim_start(),
+            };
+        }
+        Ok(Self { name: name.into(), matchers })
+    }
+
+    /// As in Prometheus, an absent label is an empty one.
+    pub fn matches<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
+        self.matchers.iter().all(|matcher| {
+            let value = label(&matcher.label).unwrap_or_default();
+            let passes = match &matcher.test {
+                Test::Equals(wanted) => value == wanted,
+                Test::Matches(pattern) => pattern.is_match(value),
+            };
+            passes != matcher.negated
+        })
+    }
+}
+
+impl Matcher {
+    fn parse(text: &str) -> Result<(Self, &str), String> {
+        let (label, rest) = text.split_at(text.find(['=', '!']).ok_or(FORM)?);
+        let label = Some(label.trim()).filter(|label| is_label_name(label)).ok_or(FORM)?;
+        let operator = ["=~", "!~", "!=", "="].into_iter().find(|it| rest.starts_with(it));
+        let operator = operator.ok_or(FORM)?;
+        let (value, rest) = quoted(rest[operator.len()..].trim_start()).ok_or(FORM)?;
+        let test = if operator.ends_with('~') {
+            let pattern = RegexBuilder::new(&format!("^(?s:{value})$"))
+                .size_limit(MAX_COMPILED_BYTES)
+                .build();
+            Test::Matches(pattern.map_err(|_| {
+                format!("the pattern for `{label}` is not a regular expression, or is too large")
+            })?)
+        } else {
+            Test::Equals(value)
+        };
+        Ok((Self { label: label.into(), test, negated: operator.starts_with('!') }, rest))
+    }
+}
+
+/// The string in any of PromQL's quotes at the start of `text`, and what follows it.
+pub fn quoted(text: &str) -> Option<(String, &str)> {
+    let mut chars = text.chars();
+    let quote = chars.next().filter(|c| "\"'`".contains(*c))?;
+    let mut value = String::new();
+    loop {
+        match chars.next()? {
+            c if c == quote => return Some((value, chars.as_str())),
+            '\\' if quote != '`' => match chars.next()? {
+                'n' => value.push('\n'),
+                c if c == quote || c == '\\' => value.push(c),
+                c => value.extend(['\\', c]),
+            },
+            c => value.push(c),
+        }
+    }
+}

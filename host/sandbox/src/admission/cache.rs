@@ -1,0 +1,99 @@
+//! Compiled policies, kept between runs. Whatever goes wrong here only costs a recompilation.
+
+use std::fs::{self, DirBuilder, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use sha2::{Digest, Sha256};
+use wasmtime::Engine;
+
+use super::NativeCode;
+use crate::engine;
+
+/// Beyond this, the entries that were used longest ago go.
+const MAX_BYTES: u64 = 1 << 30;
+const CHECKSUM_BYTES: usize = 32;
+
+pub struct Cache {
+    folder: PathBuf,
+    engine_hash: u64,
+}
+
+impl Cache {
+    /// Entries run as native code, so a folder that someone else could write is not used.
+    pub fn open(folder: PathBuf, engine: &Engine) -> Option<Self> {
+        let open = || {
+            DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+            let metadata = fs::metadata(&folder)?;
+            let private = metadata.uid() == rustix::process::geteuid().as_raw()
+                && metadata.mode() & 0o022 == 0;
+            if private { Ok(()) } else { Err(io::Error::other("other users can write to it")) }
+        };
+        if let Err(error) = open() {
+            tracing::warn!("compiled policies will not be cached in {}: {error}", folder.display());
+            return None;
+        }
+        let mut hasher = DefaultHasher::new();
+        (engine::ENGINE_NAME, engine.precompile_compatibility_hash()).hash(&mut hasher);
+        Some(Self { folder, engine_hash: hasher.finish() })
+    }
+
+    fn path(&self, digest: &str) -> PathBuf {
+        self.folder.join(format!("{digest}-{:016x}", self.engine_hash))
+    }
+
+    pub fn read(&self, digest: &str) -> Option<NativeCode> {
+        let path = self.path(digest);
+        let mut code = fs::read(&path).ok()?;
+        let stored = code.split_off(code.len().saturating_sub(CHECKSUM_BYTES));
+        if stored != checksum(digest, &code) {
+            tracing::warn!("{} is damaged, and will be rebuilt", path.display());
+            return None;
+        }
+        let _ = File::open(&path).and_then(|file| file.set_modified(SystemTime::now()));
+        Some(NativeCode(code))
+    }
+
+    pub fn write(&self, digest: &str, code: &NativeCode) {
+        let write = || {
+            let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
+            file.write_all(&code.0)?;
+            file.write_all(&checksum(digest, &code.0))?;
+            file.persist(self.path(digest))?;
+            self.trim()
+        };
+        if let Err(error) = write() {
+            tracing::warn!("a compiled policy could not be cached: {error}");
+        }
+    }
+
+    pub fn remove(&self, digest: &str) {
+        let _ = fs::remove_file(self.path(digest));
+    }
+
+    fn trim(&self) -> io::Result<()> {
+        let entry = |entry: io::Result<fs::DirEntry>| {
+            let entry = entry.ok()?;
+            let metadata = entry.metadata().ok()?;
+            Some((metadata.modified().ok()?, metadata.len(), entry.path()))
+        };
+        let mut entries: Vec<_> = fs::read_dir(&self.folder)?.filter_map(entry).collect();
+        entries.sort();
+        let mut total = 0;
+        for (_, length, path) in entries.into_iter().rev() {
+            total += length;
+            if total > MAX_BYTES {
+                fs::remove_file(path)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Covers the digest too, so that a file under another's name is not taken for it.
+fn checksum(digest: &str, code: &[u8]) -> [u8; CHECKSUM_BYTES] {
+    Sha256::new().chain_update(digest).chain_update(code).finalize().into()
+}

@@ -1,0 +1,164 @@
+//! How wasmtime is set up. Each setting says what it guards against.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
+use trimtab_core::{Limits, Span};
+use wasmparser::WasmFeatures;
+use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig, WasmBacktraceDetails};
+
+/// Recorded with each decision, because fuel is comparable only within one version.
+pub const ENGINE_NAME: &str = concat!("wasmtime ", env!("WASMTIME_VERSION"));
+
+/// Rust's default for a new thread, and well above `GUEST_STACK_BYTES` plus the host's frames.
+pub const THREAD_STACK_BYTES: usize = 2 << 20;
+const GUEST_STACK_BYTES: usize = 512 << 10;
+
+/// The resolution of the wall-time limit.
+const EPOCH: Span = Span(10);
+const BACKTRACE_FRAMES: usize = 48;
+
+/// What one component may be made of. Python's, the largest, links some twenty modules.
+const MAX_MEMORIES: u32 = 4;
+const MAX_TABLES: u32 = 16;
+const MAX_CORE_INSTANCES: u32 = 256;
+const MAX_TABLE_ELEMENTS: usize = 200_000;
+
+/// The settings that shape compiled code, shared with the compiling child process.
+pub fn config() -> Config {
+    // An allow-list, so that a newer wasmtime turns nothing on. No threads, GC, exceptions,
+    // 64-bit memories or component async.
+    let allowed = WasmFeatures::WASM2.difference(WasmFeatures::GC_TYPES)
+        | WasmFeatures::COMPONENT_MODEL
+        | WasmFeatures::EXTENDED_CONST
+        | WasmFeatures::MULTI_MEMORY
+        | WasmFeatures::RELAXED_SIMD
+        | WasmFeatures::TAIL_CALL;
+    let mut config = Config::new();
+    config
+        .wasm_features(WasmFeatures::all().difference(allowed), false)
+        .wasm_features(allowed, true)
+        // Fuel is the contract; the epoch catches what is slow per unit of fuel.
+        .consume_fuel(true)
+        .epoch_interruption(true)
+        // The same bits on every processor.
+        .cranelift_nan_canonicalization(true)
+        .relaxed_simd_deterministic(true)
+        .max_wasm_stack(GUEST_STACK_BYTES)
+        .wasm_backtrace_max_frames(NonZeroUsize::new(BACKTRACE_FRAMES))
+        // Debug information would be parsed in the controller, outside any limit.
+        .wasm_backtrace_details(WasmBacktraceDetails::Disable);
+    config
+}
+
+/// Reusing address space makes a fresh instance several times cheaper.
+fn pool(calls: u32) -> PoolingAllocationConfig {
+    let mut pool = PoolingAllocationConfig::new();
+    pool.total_component_instances(calls)
+        .total_core_instances(calls * MAX_CORE_INSTANCES)
+        .total_memories(calls * MAX_MEMORIES)
+        .total_tables(calls * MAX_TABLES)
+        .max_core_instances_per_component(MAX_CORE_INSTANCES)
+        .max_memories_per_component(MAX_MEMORIES)
+        .max_memories_per_module(MAX_MEMORIES)
+        .max_tables_per_component(MAX_TABLES)
+        .max_tables_per_module(MAX_TABLES)
+        .table_elements(MAX_TABLE_ELEMENTS)
+        .max_component_instance_size(16 << 20)
+        .max_core_instance_size(4 << 20)
+        .max_memory_size(Limits::MAX.memory.as_usize())
+        // Wiping a few pages is cheaper than faulting them in again.
+        .linear_memory_keep_resident(64 << 10)
+        .table_keep_resident(16 << 10)
+        .pagemap_scan(Enabled::Auto);
+    pool
+}
+
+/// An engine, the thread that tells it the time, and the gate that keeps its pool from running out.
+pub struct Runtime {
+    pub engine: Engine,
+    gate: Arc<Gate>,
+}
+
+struct Gate {
+    slots: u32,
+    traffic: Mutex<Traffic>,
+    slot_freed: Condvar,
+    call_began: Condvar,
+}
+
+#[derive(Default)]
+struct Traffic {
+    running: u32,
+    closed: bool,
+}
+
+pub struct Slot<'a>(&'a Gate);
+
+impl Runtime {
+    pub fn start() -> wasmtime::Result<Self> {
+        let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        let slots = u32::try_from(cores * 2 + 8).unwrap_or(u32::MAX).min(256);
+        let engine = Engine::new(config().allocation_strategy(pool(slots))).or_else(|error| {
+            tracing::warn!(
+                "no address space for a pool of instances, so calls will be slower: {error}"
+            );
+            Engine::new(&config())
+        })?;
+        let (slot_freed, call_began) = Default::default();
+        let gate = Arc::new(Gate { slots, traffic: Mutex::default(), slot_freed, call_began });
+
+        let (watched, timed) = (gate.clone(), engine.clone());
+        std::thread::Builder::new().name("sandbox-epoch".into()).spawn(move || {
+            while watched.wait_for_a_call() {
+                std::thread::sleep(Duration::from(EPOCH));
+                timed.increment_epoch();
+            }
+        })?;
+        Ok(Self { engine, gate })
+    }
+
+    /// Waits for room, so that a full pool is never blamed on a policy.
+    pub fn slot(&self) -> Slot<'_> {
+        let gate = &*self.gate;
+        let mut traffic = gate.traffic.lock();
+        gate.slot_freed.wait_while(&mut traffic, |traffic| traffic.running == gate.slots);
+        traffic.running += 1;
+        drop(traffic);
+        gate.call_began.notify_one();
+        Slot(gate)
+    }
+}
+
+impl Gate {
+    /// False if there will be none. Ticking between calls would cost more than most calls do.
+    fn wait_for_a_call(&self) -> bool {
+        let mut traffic = self.traffic.lock();
+        if traffic.running == 0 && !traffic.closed {
+            // Even if that call is over by then, so that a burst of short ones wakes it only once.
+            self.call_began.wait(&mut traffic);
+        }
+        !traffic.closed
+    }
+}
+
+impl Drop for Runtime {
+    fn drop(&mut self) {
+        self.gate.traffic.lock().closed = true;
+        self.gate.call_began.notify_one();
+    }
+}
+
+impl Drop for Slot<'_> {
+    fn drop(&mut self) {
+        self.0.traffic.lock().running -= 1;
+        self.0.slot_freed.notify_one();
+    }
+}
+
+/// One more than the limit, because the present epoch is partly over.
+pub fn epochs(wall_time: Span) -> u64 {
+    wall_time.0.div_ceil(EPOCH.0) + 1
+}

@@ -1,0 +1,114 @@
+//! All that a policy can reach during a call, and what it pays for it.
+
+pub mod imports;
+mod memory;
+pub mod wasi;
+
+use std::sync::Arc;
+
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
+use trimtab_core::policy::Log;
+use trimtab_core::query::Queries;
+use trimtab_core::{Fault, FaultKind, Limits, Timestamp};
+use wasmtime::{StoreContextMut, Trap};
+
+pub use memory::MemoryMeter;
+
+/// Host functions burn no fuel by themselves, so a loop of them would otherwise be free.
+const FUEL_PER_CALL: u64 = 2000;
+const FUEL_PER_ITEM: u64 = 100;
+const BYTES_PER_FUEL: usize = 4;
+
+pub struct Host {
+    /// None while settings are checked.
+    queries: Option<Arc<dyn Queries>>,
+    now: Timestamp,
+    seed: u64,
+    random: Option<Box<ChaCha8Rng>>,
+    naps: u32,
+    log: Vec<u8>,
+    log_limit: usize,
+    cut_bytes: u64,
+    pub memory: MemoryMeter,
+}
+
+pub type Caller<'a> = StoreContextMut<'a, Host>;
+
+impl Host {
+    pub fn new(
+        queries: Option<Arc<dyn Queries>>,
+        now: Timestamp,
+        seed: u64,
+        limits: &Limits,
+    ) -> Self {
+        Self {
+            queries,
+            now,
+            seed,
+            random: None,
+            naps: 0,
+            log: Vec::new(),
+            log_limit: limits.log.as_usize(),
+            cut_bytes: 0,
+            memory: MemoryMeter::new(limits.memory),
+        }
+    }
+
+    fn random(&mut self) -> &mut ChaCha8Rng {
+        self.random.get_or_insert_with(|| Box::new(ChaCha8Rng::seed_from_u64(self.seed)))
+    }
+
+    /// Past the limit, output is dropped without telling the policy, so that logging cannot fail it.
+    fn write_log(&mut self, bytes: &[u8]) {
+        let kept = bytes.len().min(self.log_limit - self.log.len());
+        self.log.extend_from_slice(&bytes[..kept]);
+        self.cut_bytes += (bytes.len() - kept) as u64;
+    }
+
+    pub fn take_log(&mut self) -> Log {
+        let mut text = String::from_utf8_lossy(&self.log).into_owned();
+        // Replacement characters are longer than the bytes that they stand for.
+        text.truncate(text.floor_char_boundary(self.log_limit));
+        Log { text, cut_bytes: self.cut_bytes }
+    }
+}
+
+fn burn(caller: &mut Caller<'_>, fuel: u64) -> wasmtime::Result<()> {
+    let left = caller.get_fuel()?.checked_sub(fuel);
+    caller.set_fuel(left.unwrap_or(0))?;
+    left.map(drop).ok_or_else(|| Trap::OutOfFuel.into())
+}
+
+fn charge_call(caller: &mut Caller<'_>) -> wasmtime::Result<()> {
+    burn(caller, FUEL_PER_CALL)
+}
+
+fn charge_items(caller: &mut Caller<'_>, items: usize) -> wasmtime::Result<()> {
+    burn(caller, FUEL_PER_ITEM * items as u64)
+}
+
+fn charge_bytes(caller: &mut Caller<'_>, bytes: usize) -> wasmtime::Result<()> {
+    burn(caller, (bytes / BYTES_PER_FUEL) as u64)
+}
+
+/// An error that ends the call with this fault.
+fn fault(kind: FaultKind, message: impl AsRef<str>) -> wasmtime::Error {
+    Fault::new(kind, message).into()
+}
+
+/// Defines a host function that costs [`FUEL_PER_CALL`]. No function is defined any other way.
+fn define<Params, Return>(
+    interface: &mut wasmtime::component::LinkerInstance<'_, Host>,
+    name: &str,
+    function: impl Fn(&mut Caller<'_>, Params) -> wasmtime::Result<Return> + Send + Sync + 'static,
+) -> wasmtime::Result<()>
+where
+    Params: wasmtime::component::ComponentNamedList + wasmtime::component::Lift + 'static,
+    Return: wasmtime::component::ComponentNamedList + wasmtime::component::Lower + 'static,
+{
+    interface.func_wrap(name, move |mut caller, params| {
+        charge_call(&mut caller)?;
+        function(&mut caller, params)
+    })
+}

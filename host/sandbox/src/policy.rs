@@ -1,0 +1,151 @@
+//! One call: a fresh instance, under its limits.
+
+use std::sync::Arc;
+
+use trimtab_core::policy::{Call, Outcome, Usage};
+use trimtab_core::{Fault, FaultKind, Limits, Policy, PolicyId, Timestamp};
+use wasmtime::component::{
+    Component, ComponentExportIndex, ComponentNamedList, InstancePre, Lift, Linker, Lower,
+};
+use wasmtime::{Store, Trap};
+
+use crate::admission::contract;
+use crate::bindings::types;
+use crate::diagnosis::diagnose;
+use crate::engine::{self, Runtime};
+use crate::host::{self, Host};
+
+/// Handles live in the host's memory, outside the memory limit.
+const MAX_HANDLES: usize = 1024;
+
+/// A component that fits the contract, linked and ready to instantiate.
+pub struct Admitted {
+    runtime: Arc<Runtime>,
+    linked: InstancePre<Host>,
+    decide: ComponentExportIndex,
+    describe: Option<ComponentExportIndex>,
+    check: Option<ComponentExportIndex>,
+}
+
+impl Admitted {
+    pub fn link(runtime: Arc<Runtime>, component: &Component) -> wasmtime::Result<Self> {
+        let mut linker = Linker::new(&runtime.engine);
+        host::imports::link(&mut linker)?;
+        host::wasi::link(&mut linker, component)?;
+        let hook = contract::settings_hook(component)
+            .and_then(|name| component.get_export_index(None, &name));
+        let in_hook = |name| component.get_export_index(Some(hook.as_ref()?), name);
+        Ok(Self {
+            linked: linker.instantiate_pre(component)?,
+            decide: component
+                .get_export_index(None, "decide")
+                .ok_or_else(|| wasmtime::format_err!("no `decide`"))?,
+            describe: in_hook("describe"),
+            check: in_hook("check"),
+            runtime,
+        })
+    }
+
+    /// The host comes back whatever happened, for its log and its meter.
+    fn call<Params, Return>(
+        &self,
+        export: &ComponentExportIndex,
+        params: Params,
+        host: Host,
+        limits: &Limits,
+    ) -> (Result<Return, Fault>, u64, Host)
+    where
+        Params: ComponentNamedList + Lower,
+        (Return,): ComponentNamedList + Lift,
+    {
+        let _slot = self.runtime.slot();
+        let mut store = Store::new(&self.runtime.engine, host);
+        store.limiter(|host| &mut host.memory);
+        store.set_epoch_deadline(engine::epochs(limits.wall_time));
+        store.set_hostcall_fuel(limits.output.as_usize());
+        store.set_max_component_handles(MAX_HANDLES);
+        let run = || {
+            // Before instantiating, because start functions are the policy's code too.
+            store.set_fuel(limits.fuel)?;
+            let instance = self.linked.instantiate(&mut store)?;
+            let function = instance.get_typed_func::<Params, (Return,)>(&mut store, export)?;
+            let (value,) = function.call(&mut store, params)?;
+            // Fuel is checked only at loops and calls, so a call can end after it ran out.
+            if store.get_fuel()? == 0 { Err(Trap::OutOfFuel.into()) } else { Ok(value) }
+        };
+        let result = run().map_err(|error| diagnose(&error, limits));
+        let fuel = limits.fuel - store.get_fuel().unwrap_or(0);
+        (result, fuel, store.into_data())
+    }
+}
+
+pub struct WasmPolicy {
+    id: Arc<PolicyId>,
+    admitted: Arc<Admitted>,
+}
+
+impl WasmPolicy {
+    pub(crate) fn new(name: &str, digest: String, admitted: Arc<Admitted>) -> Self {
+        Self {
+            id: Arc::new(PolicyId {
+                name: name.into(),
+                digest,
+                engine: engine::ENGINE_NAME.into(),
+            }),
+            admitted,
+        }
+    }
+
+    /// Whether it exports the optional `settings-check` interface.
+    pub fn checks_settings(&self) -> bool {
+        self.admitted.check.is_some()
+    }
+
+    /// The JSON Schema of its settings, if it gives one.
+    pub fn describe_settings(&self, limits: &Limits) -> Result<Option<String>, Fault> {
+        let Some(describe) = &self.admitted.describe else { return Ok(None) };
+        self.admitted.call(describe, (), without_context(limits), limits).0
+    }
+}
+
+fn without_context(limits: &Limits) -> Host {
+    Host::new(None, Timestamp(0), 0, limits)
+}
+
+impl Policy for WasmPolicy {
+    fn id(&self) -> &Arc<PolicyId> {
+        &self.id
+    }
+
+    fn decide(&self, Call { context, queries, limits, seed }: Call<'_>) -> Outcome {
+        let host = Host::new(Some(queries), context.now, seed, &limits);
+        let params = (types::Context::from(context),);
+        let (result, fuel, mut host) = self.admitted.call::<_, Result<types::Decision, String>>(
+            &self.admitted.decide,
+            params,
+            host,
+            &limits,
+        );
+        let result = result.and_then(|returned| match returned {
+            Ok(decision) => Ok(decision.into()),
+            Err(message) => Err(Fault::new(FaultKind::Error, message)),
+        });
+        Outcome {
+            result,
+            usage: Usage { fuel, memory_bytes: host.memory.peak() },
+            log: host.take_log(),
+        }
+    }
+
+    fn check_settings(&self, settings: &str, limits: &Limits) -> Result<(), String> {
+        let Some(check) = &self.admitted.check else { return Ok(()) };
+        match self
+            .admitted
+            .call::<_, Result<(), String>>(check, (settings,), without_context(limits), limits)
+            .0
+        {
+            Ok(checked) => checked.map_err(|message| trimtab_core::text::shorten(&message, 2000)),
+            Err(fault) => Err(format!("the policy faulted while checking its settings ({fault})")),
+        }
+    }
+}

@@ -1,0 +1,219 @@
+//! Why a scaler's counts are what they are, in plain words.
+
+use trimtab_core::model::{Cause, ScaleEvent};
+use trimtab_core::operation::{Operation, OperationStatus};
+use trimtab_core::{Rule, Timestamp, Verdict};
+
+use super::types::{
+    Counts, Explanation, Findings, Health, ScalerDetail, TargetExplanation, TargetStatus,
+};
+
+pub fn explain(scaler: &ScalerDetail, shadow: Option<&Findings>) -> Explanation {
+    let target = |target: &TargetStatus| TargetExplanation {
+        target: target.name.clone(),
+        sentences: about_target(scaler, target),
+    };
+    Explanation {
+        scaler: scaler.summary.name.clone(),
+        health: scaler.summary.health,
+        now: scaler.now,
+        sentences: about_scaler(scaler, shadow),
+        targets: scaler.summary.targets.iter().map(target).collect(),
+    }
+}
+
+fn ago(now: Timestamp, at: Timestamp) -> String {
+    match now.since(at).whole_seconds() {
+        span if span.0 == 0 => "just now".into(),
+        span => format!("{span} ago"),
+    }
+}
+
+fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// At most three decimals, unless that would make it 0.
+fn rounded(value: f64) -> f64 {
+    if (0.001..1e12).contains(&value.abs()) { (value * 1000.0).round() / 1000.0 } else { value }
+}
+
+/// Ends a sentence whose last words are someone else's.
+fn quoting(lead: String, words: &str) -> String {
+    match words.lines().next().unwrap_or_default().trim_end_matches('.') {
+        "" => format!("{lead}."),
+        words => format!("{lead}: {words}."),
+    }
+}
+
+fn about_scaler(scaler: &ScalerDetail, shadow: Option<&Findings>) -> Vec<String> {
+    let (summary, now) = (&scaler.summary, scaler.now);
+    let (policy, trouble) =
+        (&summary.policy.reference, summary.trouble.as_deref().unwrap_or_default());
+    let mut said = Vec::new();
+    match summary.health {
+        Health::Broken => {
+            return vec![quoting("It does not run, and changes nothing".into(), trouble)];
+        }
+        Health::Stalled | Health::Unowned | Health::Starting | Health::Unreadable => {
+            said.push(quoting("It is not scaling".into(), trouble))
+        }
+        Health::Degraded => said.push(quoting("It needs attention".into(), trouble)),
+        Health::Ok | Health::Paused | Health::Faulting => {}
+    }
+    match &scaler.pause {
+        Some(pause) => said.push(quoting(
+            format!("{} paused it {}, so no count changes", pause.by, ago(now, pause.at)),
+            pause.reason.as_deref().unwrap_or_default(),
+        )),
+        None if summary.paused => {
+            said.push("Its definition pauses it, so no count changes.".into())
+        }
+        None if summary.dry_run => {
+            said.push("It is a dry run: it decides, but changes nothing.".into())
+        }
+        None => {}
+    }
+    if let Some(streak) = &scaler.fault_streak {
+        let lead = format!(
+            "The policy has faulted {} in a row ({})",
+            count(streak.count.into(), "time"),
+            streak.last.kind
+        );
+        said.push(quoting(lead, &streak.last.message));
+        said.extend(
+            streak.retry_at.map(|at| format!("It is backed off, and is next called at {at}.")),
+        );
+        said.push(match &scaler.spec.fallback {
+            Some(fallback) => format!("Meanwhile the fallback, {}, decides.", fallback.policy),
+            None => "There is no fallback, so meanwhile the counts hold.".into(),
+        });
+    }
+    let last = summary.last_tick_at.map_or("There has been no tick yet".into(), |at| {
+        format!("The last tick was {}", ago(now, at))
+    });
+    said.push(format!("The policy is {policy}, and the tick is {}. {last}.", scaler.spec.tick));
+    if let Some(promotion) = &scaler.promotion {
+        let (by, previous) = (&promotion.by, &promotion.previous.reference);
+        said.push(format!(
+            "{by} made it live {}; a rollback returns to {previous}.",
+            ago(now, promotion.at)
+        ));
+        said.extend(promotion.probation.map(|it| {
+            format!(
+                "It is on probation until {}: {} roll it back, and it has had {}.",
+                it.until,
+                count(it.max_faults.into(), "fault"),
+                it.faults
+            )
+        }));
+    }
+    if let Some((candidate, found)) = summary.shadow.as_ref().zip(shadow) {
+        let (name, ticks) = (&candidate.reference, count(found.ticks, "tick"));
+        said.push(format!(
+            "{name} runs in shadow. In {ticks} it disagreed in {} and faulted in {}.",
+            found.disagreed, found.faults
+        ));
+    }
+    if let Some(error) = &scaler.reload_error {
+        said.push(quoting(
+            "The config file was refused, so the one before is in effect".into(),
+            &error.message,
+        ));
+    }
+    said
+}
+
+fn about_target(scaler: &ScalerDetail, target: &TargetStatus) -> Vec<String> {
+    let TargetStatus { name, min, max, .. } = target;
+    let mut said = vec![match target.counts {
+        Some(Counts { desired, ready, .. }) => {
+            format!(
+                "{name} is set to {}, with {ready} ready. It may have {min} to {max}.",
+                count(desired.into(), "replica")
+            )
+        }
+        None => quoting(
+            format!("The count of {name} is unknown"),
+            target.unreadable.as_deref().unwrap_or_default(),
+        ),
+    }];
+    if let Some(pin) = &target.pin {
+        let lead = format!("{} pinned it at {} until {}", pin.by, pin.replicas, pin.until);
+        said.push(quoting(lead, pin.reason.as_deref().unwrap_or_default()));
+    }
+    let verdicts =
+        scaler.last_tick.iter().filter(|_| target.counts.is_some()).flat_map(|tick| &tick.verdicts);
+    for verdict in verdicts.filter(|verdict| verdict.target == *name && !scaler.summary.paused) {
+        about_verdict(verdict, &mut said);
+    }
+    for metric in &target.metrics {
+        said.push(match metric.latest {
+            Some(sample) => format!("{} is {}.", metric.name, rounded(sample.value)),
+            None => quoting(
+                format!("{} is missing", metric.name),
+                metric.missing.as_deref().unwrap_or_default(),
+            ),
+        });
+    }
+    said.extend(
+        target.blocked.iter().map(|why| quoting("Its count cannot be changed".into(), why)),
+    );
+    said.extend(target.operation.iter().map(|operation| about_operation(operation, scaler.now)));
+    said.extend(target.last_event.iter().map(|event| about_event(event, scaler.now)));
+    said
+}
+
+fn about_verdict(verdict: &Verdict, said: &mut Vec<String>) {
+    let who = if verdict.cause == Cause::Fallback { "the fallback" } else { "the policy" };
+    said.push(match verdict.proposed {
+        Some(proposed) => quoting(
+            format!("At the last tick {who} asked for {}", rounded(proposed)),
+            &verdict.reason,
+        ),
+        None => "At the last tick there was no proposal for it.".into(),
+    });
+    // These are told elsewhere, and better.
+    let is_news = |rule| {
+        !matches!(rule, Rule::Pinned | Rule::Fault | Rule::BackedOff | Rule::Blocked | Rule::DryRun)
+    };
+    for ruling in verdict.rules.iter().filter(|ruling| is_news(ruling.rule)) {
+        said.push(quoting(format!("The rule `{}` applied", ruling.rule), &ruling.detail));
+    }
+    let Verdict { before, replicas, allowed, .. } = verdict;
+    said.push(match (verdict.changes(), allowed != replicas) {
+        (true, _) => format!("The verdict was to go from {before} to {replicas}."),
+        (false, true) => {
+            format!("The verdict was to stay at {before}, though the guardrails allow {allowed}.")
+        }
+        (false, false) => format!("The verdict was to stay at {before}."),
+    });
+}
+
+fn about_operation(operation: &Operation, now: Timestamp) -> String {
+    let Operation { from, to, .. } = operation;
+    let how = match operation.status {
+        OperationStatus::Pending => "is not confirmed yet",
+        _ => "failed",
+    };
+    let lead =
+        format!("The change from {from} to {to}, begun {}, {how}", ago(now, operation.created));
+    quoting(lead, operation.last_error.as_deref().unwrap_or_default())
+}
+
+fn about_event(event: &ScaleEvent, now: Timestamp) -> String {
+    let who = match event.cause {
+        Cause::Policy => "by the policy",
+        Cause::Fallback => "by the fallback",
+        Cause::Operator => "by a pin or its bounds",
+        Cause::Recovery => "taking back a change that did not work",
+        Cause::Outside => "by someone else",
+    };
+    let lead = format!(
+        "It was last changed {}, from {} to {}, {who}",
+        ago(now, event.at),
+        event.before,
+        event.after
+    );
+    quoting(lead, &event.reason)
+}

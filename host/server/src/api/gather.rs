@@ -1,0 +1,183 @@
+//! Asking other replicas about the scalers that they run, and answering them.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Bytes;
+use axum::extract::State;
+use axum::http::{HeaderMap, Method};
+use axum::routing::post;
+use axum::{Json, Router};
+use futures_util::future::join_all;
+use futures_util::stream::{self, BoxStream};
+use futures_util::{StreamExt, TryStreamExt};
+use serde::de::DeserializeOwned;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+
+use super::Api;
+use super::handlers::scalers::detail_here;
+use super::route::authenticate;
+use super::types::{Code, EventsQuery, Health, Problem, ScalerDetail, StreamEvent};
+use crate::access::Caller;
+use crate::replica::{Owner, PROOF, Peer, Replica};
+
+const CENSUS: &str = "/replica/census";
+const DETAILS: &str = "/replica/details";
+const DEADLINE: Duration = Duration::from_secs(10);
+const RECONNECT: Duration = Duration::from_secs(1);
+/// Beyond this many events, the peer's own backlog takes the strain.
+const EVENT_BACKLOG: usize = 64;
+
+pub fn router() -> Router<Api> {
+    Router::new().route(CENSUS, post(tell_census)).route(DETAILS, post(tell_details))
+}
+
+async fn admit(api: &Api, headers: &HeaderMap) -> Result<Arc<Caller>, Problem> {
+    match headers.contains_key(PROOF) {
+        true => authenticate(api, headers).await,
+        false => Err(Problem::new(Code::Forbidden, "this route is for replicas")),
+    }
+}
+
+async fn tell_census(
+    State(api): State<Api>,
+    headers: HeaderMap,
+) -> Result<Json<Vec<(String, Health)>>, Problem> {
+    let caller = admit(&api, &headers).await?;
+    Ok(Json(api.controller.running(|name| caller.sees(name))))
+}
+
+async fn tell_details(
+    State(api): State<Api>,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Result<Json<Vec<ScalerDetail>>, Problem> {
+    let caller = admit(&api, &headers).await?;
+    let Json(mut names) = Json::<Vec<String>>::from_bytes(&body)
+        .map_err(|why| Problem::new(Code::Malformed, why.body_text()))?;
+    names.retain(|name| caller.sees(name));
+    let details = join_all(names.iter().map(|name| detail_here(&api, &caller, name))).await;
+    Ok(Json(details.into_iter().flatten().collect()))
+}
+
+/// Empty if the peer does not answer.
+async fn ask<T: DeserializeOwned>(
+    (replica, peer): (&Replica, &Peer),
+    caller: &Caller,
+    path: &str,
+    names: &[&String],
+) -> Vec<T> {
+    let request = replica.request(peer, caller, Method::POST, path).json(names).timeout(DEADLINE);
+    let exchange = async { request.send().await?.error_for_status()?.json().await };
+    replica.unless_silent(peer, exchange).await.unwrap_or_default()
+}
+
+/// Visits each scaler that the caller sees, wherever it runs, in no order.
+pub async fn census(api: &Api, caller: &Caller, mut visit: impl FnMut(&str, Health)) {
+    let mut elsewhere = HashMap::<String, Health>::new();
+    if let Some(replica) = api.controller.replica() {
+        let peers = replica.peers();
+        let asked = peers.iter().map(|peer| ask((replica, peer), caller, CENSUS, &[]));
+        let answers: Vec<Vec<(String, Health)>> = join_all(asked).await;
+        elsewhere.extend(answers.into_iter().flatten());
+    }
+    api.controller.census(|name, health, _| {
+        if caller.sees(name) {
+            visit(name, elsewhere.remove(name).unwrap_or(health));
+        }
+    });
+    elsewhere.iter().for_each(|(name, health)| visit(name, *health));
+}
+
+/// Those of `names` that run on other replicas, as far as they answer.
+pub async fn details(
+    api: &Api,
+    caller: &Caller,
+    names: &[String],
+) -> HashMap<String, ScalerDetail> {
+    let Some(replica) = api.controller.replica() else { return HashMap::new() };
+    let mut by_owner = HashMap::<_, (Arc<Peer>, Vec<&String>)>::new();
+    for name in names {
+        if let Owner::There(peer) = replica.owner(name) {
+            by_owner.entry(peer.session).or_insert((peer, Vec::new())).1.push(name);
+        }
+    }
+    let asked = by_owner.values().map(|(peer, names)| ask((replica, peer), caller, DETAILS, names));
+    let answers: Vec<Vec<ScalerDetail>> = join_all(asked).await;
+    answers.into_iter().flatten().map(|it| (it.summary.name.clone(), it)).collect()
+}
+
+/// One watcher's streams from the other replicas.
+pub struct Watch {
+    pub replica: Arc<Replica>,
+    pub caller: Arc<Caller>,
+    pub query: EventsQuery,
+}
+
+impl Watch {
+    /// Whenever a stream breaks or begins late, the watcher is told that it may have missed events.
+    pub async fn events(self) -> BoxStream<'static, StreamEvent> {
+        let (watch, (sender, mut events)) = (Arc::new(self), mpsc::channel(EVENT_BACKLOG));
+        let peers = watch.replica.peers();
+        let opened = join_all(peers.iter().map(|peer| watch.open(peer))).await;
+        let mut opened: HashMap<_, _> = peers.iter().map(|it| it.session).zip(opened).collect();
+        tokio::spawn(async move {
+            let (mut relays, mut relayed) = (JoinSet::new(), Vec::new());
+            while !sender.is_closed() {
+                while let Some(Ok(ended)) = relays.try_join_next() {
+                    relayed.retain(|session| *session != ended);
+                }
+                for peer in watch.replica.peers() {
+                    if !relayed.contains(&peer.session) {
+                        relayed.push(peer.session);
+                        let (watch, sender) = (watch.clone(), sender.clone());
+                        let reply = opened.remove(&peer.session).flatten();
+                        relays.spawn(async move {
+                            watch.relay(&peer, reply, sender).await;
+                            peer.session
+                        });
+                    }
+                }
+                let _ = tokio::time::timeout(RECONNECT, sender.closed()).await;
+            }
+        });
+        stream::poll_fn(move |context| events.poll_recv(context)).boxed()
+    }
+
+    async fn open(&self, peer: &Peer) -> Option<reqwest::Response> {
+        let request = self.replica.request(peer, &self.caller, Method::GET, "/v1/events");
+        let reply = self.replica.unless_silent(peer, request.query(&self.query).send());
+        tokio::time::timeout(DEADLINE, reply).await.ok()?.ok()?.error_for_status().ok()
+    }
+
+    async fn relay(
+        &self,
+        peer: &Peer,
+        opened: Option<reqwest::Response>,
+        sender: mpsc::Sender<StreamEvent>,
+    ) {
+        let is_late = opened.is_none();
+        let Some(reply) = (if is_late { self.open(peer).await } else { opened }) else { return };
+        let copy = async {
+            let (mut chunks, mut pending) = (reply.bytes_stream(), Vec::new());
+            while let Some(chunk) = chunks.try_next().await? {
+                pending.extend_from_slice(&chunk);
+                let whole = pending.iter().rposition(|byte| *byte == b'\n').map_or(0, |at| at + 1);
+                let lines: Vec<_> = pending.drain(..whole).collect();
+                for line in lines.split(|byte| *byte == b'\n') {
+                    let event = match line.strip_prefix(b"data:").map(serde_json::from_slice) {
+                        Some(Ok(StreamEvent::Hello { .. })) if is_late => StreamEvent::Lagged,
+                        Some(Ok(StreamEvent::Hello { .. }) | Err(_)) | None => continue,
+                        Some(Ok(event)) => event,
+                    };
+                    let _ = sender.send(event).await;
+                }
+            }
+            Ok(())
+        };
+        let _ = self.replica.unless_silent(peer, copy).await;
+        let _ = sender.send(StreamEvent::Lagged).await;
+    }
+}

@@ -1,0 +1,15 @@
+//! A function for each route. The caller's role, and its right to the scaler in the path, are
+//! already checked.
+
+pub mod access;
+pub mod define;
+pub mod events;
+pub mod monitor;
+pub mod policies;
+pub mod records;
+pub mod rollouts;
+pub mod scalers;
+pub mod series;
+pub mod steer;
+
+type Result<T> = std::result::Result<T, super::types::Problem>;

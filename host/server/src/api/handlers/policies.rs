@@ -1,0 +1,85 @@
+//! The registry.
+
+use std::sync::Arc;
+
+use trimtab_core::Limits;
+
+use super::Result;
+use crate::access::Caller;
+use crate::api::Api;
+use crate::api::call::{Call, Json, Place, Wasm, check_remark};
+use crate::api::reply::{Download, Stored};
+use crate::api::types::{Code, List, PageQuery, Policy, Problem, PushQuery, VersionDetail};
+use crate::registry::{Record, Upload};
+
+pub async fn list_policies(call: Call<PageQuery>) -> Result<Json<List<Policy>>> {
+    let (registry, scope) = (&call.api.registry, call.caller.scope());
+    let names = List::by_name(
+        registry.names(scope),
+        call.query.limit,
+        call.query.cursor.as_deref(),
+        |name| name,
+    )?;
+    Ok(Json(names.filter_map(|name| registry.describe(&name, scope).ok())))
+}
+
+pub async fn get_policy(call: Call) -> Result<Json<Policy>> {
+    call.api.registry.describe(&call.path.policy, call.caller.scope()).map(Json)
+}
+
+pub async fn push_version(call: Call<PushQuery, Wasm>) -> Result<Stored<Json<VersionDetail>>> {
+    let Call { api, caller, path, query: PushQuery { note, sha256 }, body, .. } = call;
+    check_remark(note.as_deref(), "note")?;
+    if sha256.is_some_and(|expected| !expected.eq_ignore_ascii_case(&body.digest)) {
+        let why = format!(
+            "the upload's SHA-256 is {}, not the one given: was it cut short?",
+            body.digest
+        );
+        return Err(Problem::new(Code::Refused, why));
+    }
+    let upload = Upload { name: path.policy, wasm: body.bytes, digest: body.digest, note };
+    let (record, is_new) = api.registry.push(&api.controller, &caller, upload).await?;
+    Ok(Stored { reply: detail(&api, &caller, record).await?, is_new })
+}
+
+pub async fn get_version(call: Call) -> Result<Json<VersionDetail>> {
+    detail(&call.api, &call.caller, version(&call)?).await
+}
+
+pub async fn pull_version(call: Call) -> Result<Download> {
+    let record = version(&call)?;
+    let place = Place::take("uploads and downloads", &call.caller.transfers, &call.api.transfers)?;
+    Ok(Download { wasm: call.api.registry.bytes(&record).await?, _place: place })
+}
+
+pub async fn delete_policy(call: Call) -> Result<()> {
+    call.api.registry.delete(&call.api.controller, &call.caller, &call.path.policy, None).await
+}
+
+pub async fn delete_version(call: Call) -> Result<()> {
+    let Call { api, caller, path, .. } = &call;
+    api.registry.delete(&api.controller, caller, &path.policy, Some(&path.version)).await
+}
+
+fn version(call: &Call) -> Result<Arc<Record>> {
+    call.api.registry.version(&call.path.policy, &call.path.version, call.caller.scope())
+}
+
+async fn detail(api: &Api, caller: &Caller, record: Arc<Record>) -> Result<Json<VersionDetail>> {
+    let mut schema = record.findings.settings_schema.clone();
+    if record.is_builtin() {
+        let builtin = record.clone();
+        let described = api.with_policies(move |registry| {
+            Ok(registry.load_wasm(&builtin)?.describe_settings(&Limits::DEFAULT))
+        });
+        schema = described.await?.ok().flatten();
+    }
+    let users = api.controller.users_of(|policy| record.is(policy));
+    Ok(Json(VersionDetail {
+        name: record.name.clone(),
+        version: record.version.clone(),
+        settings_schema: schema.and_then(|text| serde_json::from_str(&text).ok()),
+        trial: record.trial(),
+        used_by: users.into_iter().filter(|scaler| caller.sees(scaler)).collect(),
+    }))
+}

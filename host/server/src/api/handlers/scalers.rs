@@ -1,0 +1,200 @@
+//! Scalers as they are now.
+
+use futures_util::future::join_all;
+use trimtab_core::spec::{ScalerSpec, TargetSpec};
+
+use super::Result;
+use crate::access::Caller;
+use crate::api::call::{Call, Json};
+use crate::api::explain::explain;
+use crate::api::types::{
+    Code, DecisionSummary, Explanation, Health, List, PolicyRef, Probation, Problem, Promotion,
+    ReloadError, ScalerDetail, ScalerSummary, ScalersQuery, TargetStatus,
+};
+use crate::api::{Api, gather};
+use crate::controller::{Blueprints, View};
+use crate::replica::Owner;
+use crate::rollout::reference_of;
+use crate::runner::{Live, Runner};
+
+impl View {
+    /// As its origin wrote it.
+    pub(super) fn spec(&self) -> Result<&ScalerSpec> {
+        let stored = self.overlay.definition.as_ref().filter(|_| self.origin == crate::Origin::Api);
+        stored.or(self.blueprints.as_ref().map(|it| &it.defined.spec)).ok_or_else(Problem::bug)
+    }
+
+    pub(super) fn running(&self) -> Result<&Blueprints> {
+        let broken =
+            || format!("`{}` is broken: correct its definition, or the config, first", self.name);
+        self.blueprints.as_ref().ok_or_else(|| Problem::new(Code::Conflict, broken()))
+    }
+
+    /// None if it is not running, or does not answer.
+    pub(super) async fn ask<T: Send + 'static>(
+        &self,
+        question: impl FnOnce(&mut Runner) -> T + Send + 'static,
+    ) -> Option<T> {
+        self.asker.as_ref().filter(|_| self.health != Health::Stalled)?.ask(question).await
+    }
+
+    pub(super) fn silent(&self) -> Problem {
+        Problem::new(Code::Conflict, format!("`{}` is not running yet; try again", self.name))
+    }
+}
+
+pub async fn list_scalers(call: Call<ScalersQuery>) -> Result<Json<List<ScalerSummary>>> {
+    let ScalersQuery { health, search, limit, cursor } = &call.query;
+    let mut names = Vec::new();
+    gather::census(&call.api, &call.caller, |name, its_health| {
+        let wanted = health.is_none_or(|it| it == its_health)
+            && search.as_ref().is_none_or(|text| name.contains(text));
+        if wanted {
+            names.push(name.to_owned());
+        }
+    })
+    .await;
+    let List { items: names, next } = List::by_name(names, *limit, cursor.as_deref(), |name| name)?;
+    Ok(Json(List { items: summaries(&call.api, &call.caller, &names).await, next }))
+}
+
+/// Leaves out those that were deleted meanwhile.
+pub async fn summaries(api: &Api, caller: &Caller, names: &[String]) -> Vec<ScalerSummary> {
+    details(api, caller, names).await.into_iter().flatten().map(|detail| detail.summary).collect()
+}
+
+async fn details(api: &Api, caller: &Caller, names: &[String]) -> Vec<Result<ScalerDetail>> {
+    let mut elsewhere = gather::details(api, caller, names).await;
+    let each = names.iter().map(|name| {
+        let told = elsewhere.remove(name);
+        async move {
+            match told {
+                Some(detail) => Ok(detail),
+                None => detail_here(api, caller, name).await,
+            }
+        }
+    });
+    join_all(each).await
+}
+
+pub async fn get_scaler(call: Call) -> Result<ScalerDetail> {
+    detail(&call.api, &call.caller, &call.path.scaler).await
+}
+
+pub async fn explain_scaler(call: Call) -> Result<Json<Explanation>> {
+    let findings = call.scaler()?.overlay.shadow.as_ref().map(|shadow| shadow.findings());
+    Ok(Json(explain(&get_scaler(call).await?, findings.as_ref())))
+}
+
+/// The message may name any scaler, so a limited token learns only that there is one.
+pub fn reload_error(api: &Api, caller: &Caller) -> Option<ReloadError> {
+    let error = api.controller.reload_error()?;
+    Some(match caller.scope() {
+        None => error,
+        Some(_) => ReloadError { message: "ask the operator why".into(), ..error },
+    })
+}
+
+pub async fn detail(api: &Api, caller: &Caller, name: &str) -> Result<ScalerDetail> {
+    details(api, caller, &[name.into()]).await.pop().ok_or_else(Problem::bug)?
+}
+
+/// Without asking another replica.
+pub async fn detail_here(api: &Api, caller: &Caller, name: &str) -> Result<ScalerDetail> {
+    let view = api.controller.view(name).ok_or_else(|| Problem::absent("scaler", name))?;
+    let (spec, overlay) = (view.spec()?, &view.overlay);
+    let running = view.blueprints.as_ref().map(|it| &*it.running);
+    let Live { mut health, mut trouble, mut targets, last_tick, fault_streak } =
+        match view.ask(|runner| runner.live()).await {
+            Some(live) => live,
+            None => unknown(api, &view, spec),
+        };
+    let now = api.controller.clock().now();
+    for target in &mut targets {
+        target.pin = overlay.pins.get(&target.name).filter(|pin| pin.until > now).cloned();
+    }
+    let promoted = overlay.promoted.as_ref();
+    if let Some(promoted) =
+        promoted.filter(|it| it.choice.loaded.is_none() && health < Health::Degraded)
+    {
+        let why = format!(
+            "the promoted {} cannot be loaded, so the definition's policy decides",
+            promoted.choice.policy.reference
+        );
+        (health, trouble) = (Health::Degraded, Some(why));
+    }
+    let summary = ScalerSummary {
+        name: name.into(),
+        origin: view.origin.as_str().into(),
+        owner: api.controller.replica().filter(|_| view.runs_here).map(|it| it.name().into()),
+        revision: overlay.revision,
+        health,
+        trouble,
+        policy: running.map_or_else(
+            || PolicyRef { reference: spec.policy.clone(), digest: String::new() },
+            |running| reference_of(&*running.live.policy),
+        ),
+        shadow: overlay.shadow.as_ref().map(|shadow| shadow.choice.policy.clone()),
+        paused: spec.paused || overlay.pause.is_some(),
+        dry_run: spec.dry_run,
+        last_tick_at: last_tick.as_ref().map(|tick| tick.at),
+        targets,
+    };
+    Ok(ScalerDetail {
+        summary,
+        now,
+        spec: spec.clone(),
+        settings: running.map_or(spec, |running| &running.spec).settings.clone(),
+        limits: running.map(|running| running.limits),
+        pause: overlay.pause.clone(),
+        promotion: promoted.map(|it| Promotion {
+            at: it.at,
+            by: it.by.clone(),
+            previous: it.previous().policy.clone(),
+            probation: it.probation.as_ref().filter(|it| it.until > now).map(|it| Probation {
+                until: it.until,
+                faults: it.faults(),
+                max_faults: it.max_faults,
+            }),
+        }),
+        last_tick: last_tick.map(|tick| DecisionSummary::of(None, &tick)),
+        fault_streak,
+        reload_error: reload_error(api, caller),
+    })
+}
+
+/// For a scaler that cannot speak for itself.
+fn unknown(api: &Api, view: &View, spec: &ScalerSpec) -> Live {
+    let owner = api.controller.replica().filter(|_| !view.runs_here).map(|it| it.owner(&view.name));
+    let (health, why) = match (view.health, &view.overlay.broken, owner) {
+        (Health::Broken, Some(why), _) => (Health::Broken, why.to_string()),
+        (health, _, Some(Owner::Here)) => (health, "it is changing hands".into()),
+        (health, _, Some(Owner::There(peer))) => (health, peer.is_down()),
+        (health, _, Some(Owner::Nobody(why))) => (health, why),
+        (Health::Starting, ..) => {
+            (Health::Starting, "it is reading its past from the journal".into())
+        }
+        _ => (Health::Stalled, "its loop does not answer".into()),
+    };
+    let mut identities = view.blueprints.iter().flat_map(|it| it.running.identities());
+    let target = |target: &TargetSpec| TargetStatus {
+        name: target.name.clone(),
+        identity: identities.next().map(|identity| identity.to_string()),
+        min: target.min,
+        max: target.max,
+        counts: None,
+        unreadable: Some("the scaler is not running".into()),
+        blocked: None,
+        pin: None,
+        metrics: Vec::new(),
+        last_event: None,
+        operation: None,
+    };
+    Live {
+        health,
+        trouble: Some(why),
+        targets: spec.targets.iter().map(target).collect(),
+        last_tick: None,
+        fault_streak: None,
+    }
+}

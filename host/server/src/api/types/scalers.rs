@@ -1,0 +1,203 @@
+//! Scalers as they are now, and an operator's hand on them.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use trimtab_core::model::{Sample, ScaleEvent};
+use trimtab_core::operation::Operation;
+use trimtab_core::spec::{ScalerSpec, Settings};
+use trimtab_core::{Fault, Limits, Span, Timestamp, words};
+
+use super::{DecisionSummary, PolicyRef, Promotion, ReloadError};
+
+words! {
+    /// From best to worst.
+    Health {
+        Ok = "ok",
+        Paused = "paused",
+        /// It has not read its past, or its targets, yet.
+        Starting = "starting",
+        /// A metric is missing, a count cannot be changed, or the last change failed.
+        Degraded = "degraded",
+        /// The policy's last call faulted.
+        Faulting = "faulting",
+        /// A target cannot be read, so nothing is scaled.
+        Unreadable = "unreadable",
+        /// No replica that answers runs it.
+        Unowned = "unowned",
+        /// Its loop has stopped.
+        Stalled = "stalled",
+        /// Its stored definition no longer fits the config, so it does not run.
+        Broken = "broken",
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ScalersQuery {
+    /// Only those with this health.
+    pub health: Option<Health>,
+    /// Only those whose name holds this text.
+    pub search: Option<String>,
+    /// Default 100.
+    #[schemars(range(min = 1, max = super::MAX_PAGE))]
+    pub limit: Option<u32>,
+    /// The `next` of the page before.
+    pub cursor: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ScalerSummary {
+    pub name: String,
+    /// Where it is defined: `file`, `api` or `crd`.
+    pub origin: String,
+    /// The replica that runs it. Null if none answers for it, or the controller is alone.
+    pub owner: Option<String>,
+    /// Changes with every change made through the API. Give it as `If-Match`.
+    pub revision: u64,
+    pub health: Health,
+    /// Why its health is not `ok`.
+    pub trouble: Option<String>,
+    /// The policy that decides. Its digest is empty while the scaler is broken.
+    pub policy: PolicyRef,
+    pub shadow: Option<PolicyRef>,
+    pub paused: bool,
+    pub dry_run: bool,
+    pub last_tick_at: Option<Timestamp>,
+    pub targets: Vec<TargetStatus>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct TargetStatus {
+    pub name: String,
+    /// PLATFORM/RESOURCE. Null while the scaler is broken.
+    pub identity: Option<String>,
+    pub min: u32,
+    pub max: u32,
+    /// Null while it cannot be read.
+    pub counts: Option<Counts>,
+    /// Why it cannot be read.
+    pub unreadable: Option<String>,
+    /// Why its count cannot be changed.
+    pub blocked: Option<String>,
+    pub pin: Option<Pinned>,
+    pub metrics: Vec<MetricStatus>,
+    pub last_event: Option<ScaleEvent>,
+    /// The change under way, or else the last one if that failed.
+    pub operation: Option<Operation>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Counts {
+    pub desired: u32,
+    pub current: u32,
+    pub ready: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct MetricStatus {
+    pub name: String,
+    /// What the policy would see now.
+    pub latest: Option<Sample>,
+    /// Why there is no value.
+    pub missing: Option<String>,
+    pub optional: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ScalerDetail {
+    #[serde(flatten)]
+    pub summary: ScalerSummary,
+    /// On the controller's clock.
+    pub now: Timestamp,
+    /// As its origin defines it, without a pause or promotion made through the API.
+    pub spec: ScalerSpec,
+    /// Those of the policy that decides.
+    pub settings: Settings,
+    /// Null while it is broken.
+    pub limits: Option<Limits>,
+    pub pause: Option<Pause>,
+    pub promotion: Option<Promotion>,
+    pub last_tick: Option<DecisionSummary>,
+    pub fault_streak: Option<FaultStreak>,
+    pub reload_error: Option<ReloadError>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct FaultStreak {
+    pub count: u32,
+    pub last: Fault,
+    /// While it is backed off, when the policy is next called.
+    pub retry_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PauseRequest {
+    /// Up to 500 bytes.
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Pause {
+    pub at: Timestamp,
+    pub by: String,
+    pub reason: Option<String>,
+}
+
+/// Give `until` or `for`, at most 90d ahead.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PinRequest {
+    /// Needed if the scaler has several.
+    pub target: Option<String>,
+    /// Between the target's min and max.
+    pub replicas: u32,
+    pub until: Option<Timestamp>,
+    #[serde(rename = "for")]
+    pub length: Option<Span>,
+    /// Up to 500 bytes.
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct UnpinQuery {
+    /// Default: all of the scaler's.
+    pub target: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Pinned {
+    pub replicas: u32,
+    pub until: Timestamp,
+    pub by: String,
+    pub reason: Option<String>,
+}
+
+/// A value for a metric with `source: push`. It stands until the next, or its `max_age`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MetricValue {
+    /// Needed if the scaler has several.
+    pub target: Option<String>,
+    pub metric: String,
+    pub value: f64,
+}
+
+/// Why the counts are what they are, in plain sentences.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Explanation {
+    pub scaler: String,
+    pub health: Health,
+    pub now: Timestamp,
+    /// About the scaler as a whole, the most important first.
+    pub sentences: Vec<String>,
+    pub targets: Vec<TargetExplanation>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct TargetExplanation {
+    pub target: String,
+    /// The first gives its count.
+    pub sentences: Vec<String>,
+}

@@ -1,0 +1,169 @@
+//! Looking at the scalers without disturbing them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use tokio::sync::watch;
+use trimtab_core::{Span, Timestamp};
+
+use super::{Configured, Controller, Origin, Running};
+use crate::api::types::{Health, PolicyRef, ReloadError};
+use crate::blueprint::Blueprint;
+use crate::metrics::Metrics;
+use crate::rollout::{Overlay, reference_of};
+use crate::runner::Asker;
+
+/// How long a new scaler may wait for a replica, and still count as starting.
+const TAKEN_WITHIN: Span = Span::seconds(3);
+
+/// One scaler at one instant.
+pub struct View {
+    pub name: String,
+    pub origin: Origin,
+    pub health: Health,
+    pub overlay: Arc<Overlay>,
+    /// None while it is broken.
+    pub blueprints: Option<Blueprints>,
+    pub runs_here: bool,
+    /// None unless it runs here, and has read its past.
+    pub asker: Option<Asker>,
+}
+
+pub struct Blueprints {
+    pub defined: Arc<Blueprint>,
+    /// With its overlay.
+    pub running: Arc<Blueprint>,
+}
+
+impl Origin {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::File => "file",
+            Self::Api => "api",
+            Self::Crd => "crd",
+        }
+    }
+}
+
+impl Running {
+    /// As far as this replica can tell.
+    fn health(&self, now: Timestamp) -> Health {
+        match &self.handle {
+            Some(handle) => handle.health(now),
+            None if now.since(self.since) < TAKEN_WITHIN => Health::Starting,
+            None => Health::Unowned,
+        }
+    }
+}
+
+/// The scalers that the API defined, and that do not run.
+fn broken<'a>(
+    scalers: &'a BTreeMap<String, Running>,
+    overlays: &'a BTreeMap<String, Arc<Overlay>>,
+) -> impl Iterator<Item = &'a String> {
+    let is_broken = |(name, overlay): &(&String, &Arc<Overlay>)| {
+        overlay.definition.is_some() && !scalers.contains_key(*name)
+    };
+    overlays.iter().filter(is_broken).map(|(name, _)| name)
+}
+
+impl Controller {
+    pub(crate) fn view(&self, name: &str) -> Option<View> {
+        let scalers = self.0.scalers.lock();
+        let overlay = self.0.overlays.lock().get(name).cloned().unwrap_or_default();
+        let running = scalers.get(name);
+        let health = match (running, &overlay.broken) {
+            (Some(running), _) => running.health(self.clock().now()),
+            (None, Some(_)) => Health::Broken,
+            (None, None) => overlay.definition.as_ref().map(|_| Health::Starting)?,
+        };
+        Some(View {
+            name: name.into(),
+            origin: running.map_or(Origin::Api, |running| running.origin),
+            health,
+            blueprints: running.map(|it| Blueprints {
+                defined: it.blueprint.clone(),
+                running: match &it.handle {
+                    Some(handle) => handle.blueprint(),
+                    None => Arc::new(overlay.over(&it.blueprint)),
+                },
+            }),
+            overlay,
+            runs_here: running.is_some_and(|running| running.handle.is_some()),
+            asker: running.and_then(|running| running.handle.as_ref()?.asker()),
+        })
+    }
+
+    /// Visits every scaler, in no order, with its health and the age of its oldest pending operation.
+    pub(crate) fn census(&self, mut visit: impl FnMut(&str, Health, Span)) {
+        let now = self.clock().now();
+        let scalers = self.0.scalers.lock();
+        for (name, running) in scalers.iter() {
+            let age = running.handle.as_ref().map_or(Span::ZERO, |it| it.operation_age(now));
+            visit(name, running.health(now), age);
+        }
+        broken(&scalers, &self.0.overlays.lock())
+            .for_each(|name| visit(name, Health::Broken, Span::ZERO));
+    }
+
+    /// The scalers that run such a policy, shadow it, or would roll back to it.
+    pub(crate) fn users_of(&self, is_it: impl Fn(&PolicyRef) -> bool) -> BTreeSet<String> {
+        let scalers = self.0.scalers.lock();
+        let overlays = self.0.overlays.lock();
+        let names_it = |running: &Running| {
+            running.blueprint.seats().any(|seat| is_it(&reference_of(&*seat.policy)))
+        };
+        let mut users: BTreeSet<_> = scalers
+            .iter()
+            .filter(|(_, running)| names_it(running))
+            .map(|(name, _)| name.clone())
+            .collect();
+        for (name, overlay) in overlays.iter() {
+            // A stored definition names its versions by their whole digests.
+            let stored = overlay.definition.iter().flat_map(|spec| {
+                [&spec.policy].into_iter().chain(spec.fallback.iter().map(|it| &it.policy))
+            });
+            let mut stored = stored.filter_map(|reference| {
+                Some(PolicyRef {
+                    reference: reference.clone(),
+                    digest: reference.split_once('@')?.1.into(),
+                })
+            });
+            // A scaler that has left its file counts too, since it may come back.
+            if overlay.uses().any(&is_it) || stored.any(|it| is_it(&it)) {
+                users.insert(name.clone());
+            }
+        }
+        users
+    }
+
+    /// Whether a scaler that is no longer defined has left an overlay behind.
+    pub(crate) fn has_remains_of(&self, name: &str) -> bool {
+        self.view(name).is_none() && self.0.overlays.lock().contains_key(name)
+    }
+
+    pub(crate) fn overlay(&self, name: &str) -> Option<Arc<Overlay>> {
+        self.0.overlays.lock().get(name).cloned()
+    }
+
+    /// The overlays of the scalers that the API defined.
+    pub(crate) fn stored_definitions(&self) -> Vec<Arc<Overlay>> {
+        self.0.overlays.lock().values().filter(|it| it.definition.is_some()).cloned().collect()
+    }
+
+    pub(crate) fn configured(&self) -> Arc<Configured> {
+        self.0.configured.borrow().clone()
+    }
+
+    pub(crate) fn watch_config(&self) -> watch::Receiver<Arc<Configured>> {
+        self.0.configured.subscribe()
+    }
+
+    pub(crate) fn reload_error(&self) -> Option<ReloadError> {
+        self.0.reload_error.lock().clone()
+    }
+
+    pub(crate) fn metrics(&self) -> &Metrics {
+        &self.0.services.metrics
+    }
+}

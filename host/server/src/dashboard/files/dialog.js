@@ -1,0 +1,102 @@
+// The one dialog, through which every change is made, and the message that follows it.
+
+import { asProblem } from "./api.js";
+import { box, el, h, Shared, useEffect, useLayoutEffect, useRef, useState } from "./dom.js";
+import { capital } from "./format.js";
+import { refresh } from "./live.js";
+import { alarm, button } from "./parts.js";
+
+const MESSAGE_MS = 6000;
+
+/**
+ * @typedef {object} Question
+ * @property {string} title
+ * @property {Child} body What will happen, and the fields.
+ * @property {string} confirm The button's label.
+ * @property {(form: FormData) => Promise<string>} act Makes the change, and says what it did.
+ */
+
+const asked = new Shared(/** @type {Question | null} */ (null));
+const message = new Shared({ text: "" });
+
+/** @param {Question} question */
+export const ask = (question) => asked.set(question);
+
+/**
+ * @param {string} label
+ * @param {string} tag
+ * @param {Record<string, unknown>} props
+ * @param {...Child} children
+ */
+export const field = (label, tag, props, ...children) =>
+  box("label.field", box("span", label), el(tag, { autocomplete: "off", ...props }, ...children));
+
+/** @param {string} label @param {string} name */
+export const checkbox = (label, name) =>
+  box("label.check", el("input", { type: "checkbox", name }), label);
+
+/** @param {FormData} form @param {string} name */
+export const typed = (form, name) => String(form.get(name) ?? "").trim() || undefined;
+
+/** @param {import("./api.js").Problem} problem */
+function advice({ code, message }) {
+  if (code === "stale")
+    return "Someone else changed this scaler meanwhile. Cancel, and look again.";
+  if (code === "unreachable") return `${message} The change may or may not have been made.`;
+  return message;
+}
+
+/** @param {{question: Question}} props */
+function Dialog({ question }) {
+  const ref = useRef(/** @type {HTMLDialogElement | null} */ (null));
+  const [{ busy, error }, setState] = useState({ busy: false, error: "" });
+  useLayoutEffect(() => {
+    ref.current?.showModal();
+    return () => void (asked.value === question && asked.set(null));
+  }, []);
+  /** @param {SubmitEvent & {currentTarget: HTMLFormElement}} event */
+  const onSubmit = async (event) => {
+    event.preventDefault();
+    if (busy) return;
+    setState({ busy: true, error: "" });
+    try {
+      message.set({ text: await question.act(new FormData(event.currentTarget)) });
+      ref.current?.close();
+    } catch (thrown) {
+      setState({ busy: false, error: capital(advice(asProblem(thrown))) });
+    }
+    refresh();
+  };
+  /** A call under way cannot be taken back, so its answer is waited for. @param {Event} event */
+  const onCancel = (event) => busy && event.preventDefault();
+  return el(
+    "dialog",
+    { ref, "aria-labelledby": "question", onCancel, onClose: () => asked.set(null) },
+    el(
+      "form",
+      { onSubmit },
+      el("h2", { id: "question" }, question.title),
+      question.body,
+      error && alarm(error),
+      box(
+        "footer",
+        button("Cancel", () => busy || ref.current?.close()),
+        el("button.primary", { "aria-disabled": busy }, busy ? "Working…" : question.confirm),
+      ),
+    ),
+  );
+}
+
+export function Overlays() {
+  const [question, told] = [asked.use(), message.use()];
+  useEffect(() => {
+    if (!told.text) return;
+    const timer = setTimeout(() => message.set({ text: "" }), MESSAGE_MS);
+    return () => clearTimeout(timer);
+  }, [told]);
+  return box(
+    "div",
+    question && h(Dialog, { question }),
+    el("div.toast", { role: "status" }, told.text || null),
+  );
+}

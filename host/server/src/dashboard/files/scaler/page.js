@@ -1,0 +1,182 @@
+// One scaler: how it is now and why, above tabs for its past and its rollouts.
+
+import { get } from "../api.js";
+import { all, box, el, h } from "../dom.js";
+import { json, moment, plural } from "../format.js";
+import { useRead } from "../live.js";
+import {
+  block,
+  button,
+  card,
+  empty,
+  figure,
+  flags,
+  healthBadge,
+  loaded,
+  notice,
+  policyName,
+  toneOf,
+} from "../parts.js";
+import { adjust, href, route } from "../route.js";
+import { may } from "../session.js";
+import { pause, pin, resume, rollBack, unpin } from "./actions.js";
+import { Decision } from "./decision.js";
+import { Decisions, History, Operations } from "./records.js";
+import { Rollout } from "./rollout.js";
+import { Timeline } from "./timeline.js";
+
+const TABS = [
+  ["", "Overview"],
+  ["decisions", "Decisions"],
+  ["operations", "Operations"],
+  ["rollout", "Rollout"],
+  ["definition", "Definition"],
+];
+
+/** @param {Api.Scaler} scaler */
+function heading(scaler) {
+  const { promotion, spec } = scaler;
+  return box(
+    "div.heading",
+    box(
+      "div",
+      el("a.back", { href: href(["scalers"]) }, "Scalers"),
+      box("div.row", box("h1", scaler.name), healthBadge(scaler.health), flags(scaler)),
+      box(
+        "p.muted",
+        "Policy ",
+        policyName(scaler.policy),
+        spec.fallback && all(" · fallback ", box("code", spec.fallback.policy)),
+        ` · ${plural(scaler.targets.length, "target")}`,
+      ),
+    ),
+    box(
+      "div.row",
+      may("author") && promotion && button("Roll back", () => rollBack(scaler, promotion.previous)),
+      // A pause in its definition is not the API's to end.
+      may("operate") &&
+        (scaler.pause
+          ? button("Resume", () => resume(scaler), "primary")
+          : !scaler.paused && button("Pause", () => pause(scaler))),
+    ),
+  );
+}
+
+/** @param {Api.Scaler} scaler @param {Api.Target} target */
+const targetPicker = (scaler, target) =>
+  scaler.targets.length > 1 &&
+  box(
+    "label.row",
+    box("span.muted", "Target"),
+    el(
+      "select",
+      {
+        value: target.name,
+        onChange: (/** @type {{currentTarget: HTMLSelectElement}} */ event) =>
+          adjust({ target: event.currentTarget.value }),
+      },
+      scaler.targets.map(({ name }) => el("option", { value: name }, name)),
+    ),
+  );
+
+/** @param {{scaler: Api.Scaler, target: Api.Target}} props */
+function Overview({ scaler, target }) {
+  const { name } = scaler;
+  const { counts } = target;
+  /** @type {import("../live.js").Read<Api.Explanation>} */
+  const read = useRead([], () => get(["scalers", name, "explanation"]));
+  const isWell = scaler.health === "ok";
+  const why = loaded(read, ({ sentences, targets }) => {
+    const own = targets.find((it) => it.target === target.name)?.sentences ?? [];
+    // Its first sentence gives the counts, as the figures above it do.
+    const told = [...own.slice(counts ? 1 : 0), ...(isWell ? sentences : [])];
+    return box(
+      "ul.why",
+      told.map((text) => box("li", text)),
+    );
+  });
+  const [trouble, ...more] = (!isWell && read.data?.sentences) || [];
+  const tool = target.pin
+    ? button("Unpin", () => unpin(scaler, target))
+    : button("Pin a count", () => pin(scaler, target));
+  return all(
+    trouble && notice(toneOf(scaler.health), box("strong", trouble), box("p", more.join(" "))),
+    box(
+      "div.split",
+      card(
+        "Why this count",
+        may("operate") && tool,
+        box(
+          "div.body",
+          box(
+            "dl.figures",
+            figure(
+              "Desired",
+              counts?.desired ?? "–",
+              target.pin && `pinned until ${moment(target.pin.until)}`,
+            ),
+            figure("Ready", counts?.ready ?? "–"),
+            figure("Bounds", `${target.min}–${target.max}`),
+          ),
+          why,
+          el(
+            "a",
+            { href: href(["scalers", name, "decisions", "latest"]) },
+            "See the latest decision",
+          ),
+        ),
+      ),
+      target.identity && h(Timeline, { scaler: name, target: target.name }),
+    ),
+    target.identity && h(History, { scaler: name, target: target.name }),
+  );
+}
+
+/** @param {Api.Scaler} scaler */
+const definition = ({ origin, owner, spec, settings, limits }) =>
+  box(
+    "div.halves",
+    card(
+      "Definition",
+      box("span.muted", `Origin: ${origin}${owner ? `. Runs on ${owner}` : ""}`),
+      box("div.body", block(json(spec))),
+    ),
+    box(
+      "div.stack",
+      card("Settings of the live policy", null, box("div.body", block(json(settings)))),
+      limits && card("Limits of one call", null, box("div.body", block(json(limits)))),
+    ),
+  );
+
+/** @param {{name: string}} props */
+export function Scaler({ name }) {
+  const { path, query } = route.use();
+  const [, , tab = "", decision] = path;
+  /** @type {import("../live.js").Read<Api.Scaler>} */
+  const read = useRead([name], () => get(["scalers", name]));
+  return loaded(read, (scaler) => {
+    const target = scaler.targets.find((it) => it.name === query.target) ?? scaler.targets[0];
+    const content = () => {
+      if (tab === "decisions" && decision) return h(Decision, { key: decision, name, decision });
+      if (tab === "decisions") return h(Decisions, { scaler: name });
+      if (tab === "operations") return h(Operations, { scaler: name });
+      if (tab === "definition" || !target) return definition(scaler);
+      if (tab === "rollout") return h(Rollout, { scaler, target: target.name });
+      if (tab === "") return h(Overview, { key: target.name, scaler, target });
+      return empty("There is no such page", "Choose a tab above.");
+    };
+    const links = TABS.map(([to = "", text]) => {
+      const link = href(["scalers", name, to], { target: query.target, range: query.range });
+      return el("a", { href: link, "aria-current": to === tab ? "page" : undefined }, text);
+    });
+    return all(
+      heading(scaler),
+      box(
+        "div.tabs",
+        el("nav", { "aria-label": "Scaler" }, links),
+        target && ["", "rollout"].includes(tab) && targetPicker(scaler, target),
+      ),
+      content(),
+    );
+  });
+}

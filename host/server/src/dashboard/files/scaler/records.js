@@ -1,0 +1,139 @@
+// A scaler's lists: scale events, decisions and operations, newest first.
+
+import { get } from "../api.js";
+import { all, box, el } from "../dom.js";
+import { capital, number, whole } from "../format.js";
+import { badge, card, change, choice, empty, table, usePages, when } from "../parts.js";
+import { adjust, href, route } from "../route.js";
+
+const limit = 25;
+const VERDICTS_SHOWN = 3;
+
+/** @param {{scaler: string, target: string}} props */
+export function History({ scaler, target }) {
+  /** @param {Api.ScaleEvent} event */
+  const link = ({ at }) => {
+    const until = new Date(Date.parse(at) + 1).toISOString();
+    return el("a", { href: href(["scalers", scaler, "decisions"], { until }) }, when(at));
+  };
+  const list = usePages(
+    [target],
+    /** @returns {Promise<Api.List<Api.ScaleEvent>>} */
+    (cursor) => get(["scalers", scaler, "history"], { target, cursor, limit: 10 }),
+    (items) =>
+      items.length === 0
+        ? empty("No scale events", "Its count has not changed.")
+        : table(
+            items,
+            [
+              ["Time", link],
+              ["Change", (event) => change(event.before, event.after)],
+              [
+                "By",
+                (event) => badge(event.cause === "policy" ? "plain" : "warn", event.cause),
+                "extra",
+              ],
+              ["Reason", (event) => event.reason, "wide"],
+            ],
+            (event) => event.at,
+          ),
+    true,
+  );
+  return card("Scale events", null, list);
+}
+
+/** The verdicts that changed a count come first. @param {Api.DecisionSummary} decision */
+function outcome({ verdicts, fault }) {
+  const held = (/** @type {Api.Verdict} */ it) => Number(it.before === it.replicas);
+  const shown = verdicts.toSorted((a, b) => held(a) - held(b)).slice(0, VERDICTS_SHOWN);
+  const more = verdicts.length - shown.length;
+  return all(
+    shown.map(({ target, before, replicas, proposed, reason, rules, cause }) =>
+      box(
+        "div.row",
+        box("strong", target),
+        change(before, replicas),
+        rules.map(({ rule }) => rule !== "fault" && badge("warn", rule)),
+        cause === "fallback" && badge("warn", "fallback"),
+        proposed !== null &&
+          proposed !== replicas &&
+          box("span.muted", `asked for ${number(proposed)}:`),
+        box("span.clamp", reason),
+      ),
+    ),
+    more > 0 && box("p.muted", `${more} more`),
+    fault && box("div.row", badge("bad", `fault: ${fault.kind}`), box("span.clamp", fault.message)),
+  );
+}
+
+/** @param {{scaler: string}} props */
+export function Decisions({ scaler }) {
+  const { show = "", until } = route.use().query;
+  /** @param {Api.DecisionSummary} decision */
+  const link = ({ number, at }) =>
+    el("a", { href: href(["scalers", scaler, "decisions", number ?? "latest"]) }, when(at));
+  const list = usePages(
+    [show, until],
+    /** @returns {Promise<Api.List<Api.DecisionSummary>>} */
+    (cursor) => get(["scalers", scaler, "decisions"], { notable: !show, until, cursor, limit }),
+    (items) =>
+      items.length === 0
+        ? empty("No decisions", show ? "None is retained." : "None changed a count or faulted.")
+        : table(
+            items,
+            [
+              ["Time", link],
+              ["Verdict", outcome, "wide"],
+              ["Fuel", (decision) => whole(decision.fuel), "number"],
+            ],
+            (decision) => decision.number,
+          ),
+    true,
+  );
+  const tools = all(
+    until && el("a", { href: href(["scalers", scaler, "decisions"], { show }) }, "Show the newest"),
+    choice(
+      "Show",
+      [
+        ["", "Changes and faults"],
+        ["all", "All"],
+      ],
+      show,
+      (to) => adjust({ show: to }),
+    ),
+  );
+  return card(until ? "Earlier decisions" : "Decisions", tools, list);
+}
+
+/** @type {Record<Api.Operation["status"], import("../parts.js").Tone>} */
+const TONES = { pending: "warn", confirmed: "good", failed: "bad", replaced: "plain" };
+
+/** @param {Api.Operation} operation */
+const took = ({ created, finished }) =>
+  finished ? `${number((Date.parse(finished) - Date.parse(created)) / 1000)} s` : "–";
+
+/** @param {{scaler: string}} props */
+export function Operations({ scaler }) {
+  const list = usePages(
+    [],
+    /** @returns {Promise<Api.List<Api.Operation>>} */
+    (cursor) => get(["scalers", scaler, "operations"], { cursor, limit }),
+    (items) =>
+      items.length === 0
+        ? empty("No operations", "No platform has been asked to change a count.")
+        : table(items, [
+            ["Begun", (it) => when(it.created)],
+            ["Target", (it) => box("div.line", it.target)],
+            ["Change", (it) => change(it.from, it.to)],
+            ["Status", (it) => badge(TONES[it.status], capital(it.status))],
+            [
+              "Reason",
+              (it) => all(it.reason, it.last_error && box("p.error", it.last_error)),
+              "wide",
+            ],
+            ["Attempts", (it) => it.attempts, "number"],
+            ["Took", took, "number"],
+          ]),
+  );
+  return card("Calls to the platform", null, list);
+}

@@ -1,0 +1,6 @@
+// What the scripts of host/assets define.
+/// <reference types="preact" />
+/// <reference types="uplot" />
+declare const preactHooks: typeof import("preact/hooks");
+
+type Child = import("preact").ComponentChildren;

@@ -1,0 +1,50 @@
+//! The controller's HTTP endpoints.
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::middleware::map_response;
+use axum::response::Response;
+use axum::routing::get;
+
+use crate::api::{self, Api};
+
+pub fn router(api: Api) -> Router {
+    api::router()
+        .route("/healthz", get(health))
+        .route("/readyz", get(readiness))
+        .route("/metrics", get(api::totals))
+        .with_state(api)
+        .merge(crate::dashboard::router())
+        .layer(map_response(mark))
+}
+
+/// Replies hold users' text and the odd secret: no browser is to guess at their type, or keep them.
+async fn mark(mut response: Response) -> Response {
+    let headers = response.headers_mut();
+    headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
+    response
+}
+
+fn verdict(trouble: Option<String>) -> (StatusCode, String) {
+    match trouble {
+        None => (StatusCode::OK, "ok\n".into()),
+        Some(why) => (StatusCode::SERVICE_UNAVAILABLE, why + "\n"),
+    }
+}
+
+/// Fails only for what a restart could cure.
+async fn health(State(api): State<Api>) -> (StatusCode, String) {
+    let stalled = api.with_clock(|| api.controller.stalled().len());
+    verdict((stalled > 0).then(|| format!("{stalled} scalers have stopped ticking")))
+}
+
+async fn readiness(State(api): State<Api>) -> (StatusCode, String) {
+    let controller = &api.controller;
+    verdict(match (controller.journal().failure(), controller.restoring()) {
+        (Some(_), _) => Some("the journal cannot be written, so every count holds".into()),
+        (None, 0) => None,
+        (None, restoring) => Some(format!("{restoring} scalers are reading their history")),
+    })
+}

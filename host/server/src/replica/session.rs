@@ -1,0 +1,108 @@
+//! Keeping a session alive, evicting those who do not, and starting over after being evicted.
+
+use std::sync::Arc;
+
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep};
+use trimtab_store::StoreError;
+use trimtab_store::postgres::{Beat, Session};
+
+use super::silence::{BEAT, EVICTION, OVERDUE, Silence, TENURE};
+use super::{Replica, SESSION_FILE, leases};
+use crate::api::write_private;
+use crate::controller::Controller;
+
+impl Replica {
+    /// Starts all that a replica does besides running scalers.
+    pub(crate) fn keep_alive(self: &Arc<Self>, controller: &Controller) {
+        let (replica, its_controller) = (self.clone(), controller.clone());
+        controller.keep_running(async move {
+            let sessions = async {
+                loop {
+                    replica.renew_until_evicted(&its_controller).await;
+                    replica.start_over(&its_controller).await;
+                }
+            };
+            tokio::join!(sessions, replica.keep_surveying());
+        });
+    }
+
+    pub(super) async fn begin_session(&self) -> Result<(), StoreError> {
+        let session = Session(rand::random_range(1..i64::MAX));
+        self.cluster.join(session, &self.card()).await?;
+        *self.session.lock() = session;
+        // Without the file, a restart only has to wait for this session's eviction.
+        let _ = write_private(&self.settings.data_dir, SESSION_FILE, &session.0.to_string());
+        Ok(())
+    }
+
+    /// Frees its scalers at once. Their runners have stopped.
+    pub(crate) async fn leave(&self) {
+        if let Err(error) = self.cluster.leave(self.session()).await {
+            tracing::warn!("the other replicas must wait to take over: {error}");
+        }
+    }
+
+    async fn renew_until_evicted(&self, controller: &Controller) {
+        let (mut silence, mut heard) = (Silence::default(), Instant::now());
+        let mut beats = interval(BEAT);
+        beats.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            beats.tick().await;
+            let sent = Instant::now();
+            match self.cluster.renew(self.session(), &self.card()).await {
+                Ok(beats) => {
+                    controller.journal().trust_until(sent + TENURE);
+                    let now = Instant::now();
+                    silence.hear(beats, now - std::mem::replace(&mut heard, now));
+                }
+                Err(StoreError::Fenced) => return,
+                // The journal says so when it matters.
+                Err(_) => continue,
+            }
+            let overdue = silence.of(OVERDUE).map(|beat| beat.session).collect();
+            if *self.overdue.borrow() != overdue {
+                self.overdue.send_replace(overdue);
+                self.stir();
+            }
+            // One at a time, so that our own renewal is never far off.
+            let silent = silence.of(EVICTION).next();
+            if let Some(beat) = silent {
+                self.evict(beat).await;
+            }
+        }
+    }
+
+    async fn evict(&self, beat: Beat) {
+        let roll = self.roll();
+        let replica = roll.members.iter().find(|it| it.session == beat.session).map(|it| it.name());
+        match self.cluster.evict(beat).await {
+            Ok(false) => {}
+            Ok(true) => {
+                tracing::warn!(replica, "evicted a replica that went silent");
+                self.counters.evictions.inc();
+                let _ = self.refresh().await;
+            }
+            Err(error) => tracing::warn!(replica, "a silent replica was not evicted: {error}"),
+        }
+    }
+
+    /// Nothing that was begun under the old session may be written under the new one.
+    async fn start_over(&self, controller: &Controller) {
+        tracing::error!("this replica was evicted; it drops its scalers, and joins again");
+        self.counters.fenced.inc();
+        controller.journal().trust_until(Instant::now());
+        let _no_edit = self.turn.lock().await;
+        let mut holder = self.holder.lock().await;
+        *holder = leases::Holder::default();
+        controller.abandon_scalers().await;
+        // The journal drops what is refused, and this comes after all that waits.
+        while controller.journal().commit(Vec::new()).await != Err(StoreError::Fenced) {
+            sleep(BEAT).await;
+        }
+        while self.begin_session().await.is_err() {
+            sleep(BEAT).await;
+        }
+        tracing::info!("joined the other replicas again");
+        self.stir();
+    }
+}

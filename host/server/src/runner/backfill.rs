@@ -1,0 +1,122 @@
+//! Filling the gaps in a metric's series from its source's past, a page at a time.
+//!
+//! The pages have a set of tasks of their own, since one may wait for hours and nothing waits for it.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use trimtab_core::metric::Missing;
+use trimtab_core::series::{Backfill, COARSE, Page, SeriesData};
+use trimtab_core::text::printable;
+use trimtab_core::{Span, Timestamp};
+use trimtab_platforms::Archive;
+use trimtab_platforms::http::off_the_loop;
+use trimtab_store::Entry;
+
+use super::Runner;
+
+const FIRST_PAUSE: Duration = Duration::from_secs(2);
+const LONGEST_PAUSE: Duration = Duration::from_secs(600);
+
+/// The work on one metric. Targets and metrics are given by their place in the spec.
+struct Job {
+    target: usize,
+    metric: usize,
+    archive: Arc<dyn Archive>,
+    pages: Backfill,
+    /// In a row.
+    failures: u32,
+    /// How much time has been filled.
+    filled: Span,
+}
+
+pub(super) struct Fetched {
+    job: Job,
+    page: Page,
+    result: Result<SeriesData, Missing>,
+}
+
+impl Runner {
+    pub(super) fn start_backfills(&mut self) {
+        let mut jobs = Vec::new();
+        for (target, state) in self.scaler.world().targets.iter().enumerate() {
+            let probes = &self.links[target].binding.probes;
+            for (metric, (state, probe)) in state.metrics.iter().zip(probes).enumerate() {
+                jobs.extend(probe.archive().and_then(|archive| {
+                    let pages = Backfill::of(&state.series, self.now())?;
+                    Some(Job { target, metric, archive, pages, failures: 0, filled: Span::ZERO })
+                }));
+            }
+        }
+        jobs.into_iter().for_each(|job| self.fetch_page(job));
+    }
+
+    fn fetch_page(&mut self, job: Job) {
+        let state = &self.scaler.world().targets[job.target];
+        let (spec, tick) = (state.metrics[job.metric].spec().clone(), self.scaler.tick);
+        let Some(page) = job.pages.page() else {
+            if job.filled > Span::ZERO {
+                let (target_name, name, filled) = (&state.spec.name, spec.name, job.filled);
+                tracing::info!(target_name, "backfilled {filled} of the metric `{name}`");
+            }
+            return;
+        };
+        self.backfills.spawn(async move {
+            if let Some(doublings) = job.failures.checked_sub(1) {
+                let pause = FIRST_PAUSE.saturating_mul(1 << doublings.min(16)).min(LONGEST_PAUSE);
+                tokio::time::sleep(pause.mul_f64(rand::random_range(0.5..1.0))).await;
+            }
+            let fetch = async {
+                let measurements = job.archive.measure(page).await?;
+                Ok(off_the_loop(move || page.buckets(&spec, tick, measurements)).await)
+            };
+            let bug =
+                |_| Err(Missing::Failed("the call failed inside Trimtab; this is a bug".into()));
+            let result = AssertUnwindSafe(fetch).catch_unwind().await.unwrap_or_else(bug);
+            Fetched { job, page, result }
+        });
+    }
+
+    pub(super) fn backfilled(&mut self, Fetched { mut job, page, result }: Fetched) {
+        match result {
+            Ok(data) => {
+                job.filled.0 += self.merge_page(&job, data).0;
+                job.pages.done(page);
+                job.failures = 0;
+            }
+            Err(why) => {
+                if job.failures == 0 {
+                    let state = &self.scaler.world().targets[job.target];
+                    tracing::warn!(
+                        target_name = state.spec.name,
+                        "cannot backfill the metric `{}` yet, and will try again: {}",
+                        state.metrics[job.metric].spec().name,
+                        printable(&why.to_string())
+                    );
+                }
+                job.pages.failed();
+                job.failures = job.failures.saturating_add(1);
+            }
+        }
+        self.fetch_page(job);
+    }
+
+    /// Returns how much time it added.
+    fn merge_page(&mut self, job: &Job, data: SeriesData) -> Span {
+        // A restart takes the journal's newest bucket to mean that it has all the earlier ones.
+        self.save_series();
+        let (now, link) = (self.now(), &self.links[job.target]);
+        let series = &mut self.scaler.target_mut(job.target).metrics[job.metric].series;
+        let (data, depth) = (series.backfill(now, data), series.depth());
+        let added = COARSE.times(data.coarse.len() as u64);
+        if data != SeriesData::default() {
+            let (target, metric) =
+                (link.binding.identity.clone(), link.metrics[job.metric].key.clone());
+            let raw_from = Timestamp::MIN;
+            self.services.journal.append([Entry::Series { target, metric, data, raw_from, depth }]);
+        }
+        added
+    }
+}

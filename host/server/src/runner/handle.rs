@@ -1,0 +1,196 @@
+//! Starting, steering and watching a scaler's task.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize, Ordering};
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::task::JoinHandle;
+use tracing::Instrument;
+use trimtab_core::{Span, Timestamp};
+
+use super::Runner;
+use crate::api::types::Health;
+use crate::blueprint::Blueprint;
+use crate::controller::Services;
+
+/// How late a scaler's loop may be before it counts as stopped.
+const GRACE: Span = Span::seconds(30);
+const RESTART_AFTER: Duration = Duration::from_secs(1);
+const QUESTION_BACKLOG: usize = 16;
+/// A runner awaits nothing slow, so one that takes this long is stuck.
+const ANSWER_DEADLINE: Duration = Duration::from_secs(5);
+
+type Question = Box<dyn FnOnce(&mut Runner) + Send>;
+
+pub(super) enum Message {
+    /// It [observes like](Blueprint::observes_like) the one before.
+    Redefine(Arc<Blueprint>),
+    Ask(Question),
+    Stop,
+}
+
+struct Pulse {
+    /// When the loop next means to wake.
+    expected: AtomicI64,
+    restoring: AtomicBool,
+    /// Its place in [`Health::ALL`], so that thousands can be counted without waking them.
+    health: AtomicUsize,
+    /// When its oldest pending operation began, or the end of time.
+    pending_since: AtomicI64,
+}
+
+pub struct Handle {
+    definition: watch::Sender<Arc<Blueprint>>,
+    questions: mpsc::Sender<Question>,
+    pulse: Arc<Pulse>,
+    task: JoinHandle<()>,
+}
+
+/// Runs closures on a runner, between its other work.
+pub struct Asker(mpsc::Sender<Question>);
+
+impl Asker {
+    /// None if the runner has stopped, or does not answer.
+    pub async fn ask<T: Send + 'static>(
+        &self,
+        question: impl FnOnce(&mut Runner) -> T + Send + 'static,
+    ) -> Option<T> {
+        let (sender, answer) = oneshot::channel();
+        let exchange = async {
+            self.0.send(Box::new(move |runner| drop(sender.send(question(runner))))).await.ok()?;
+            answer.await.ok()
+        };
+        tokio::time::timeout(ANSWER_DEADLINE, exchange).await.ok()?
+    }
+}
+
+pub(super) struct Inbox {
+    definition: watch::Receiver<Arc<Blueprint>>,
+    questions: mpsc::Receiver<Question>,
+    pulse: Arc<Pulse>,
+}
+
+impl Handle {
+    pub fn spawn(services: Arc<Services>, blueprint: Arc<Blueprint>) -> Self {
+        let span = tracing::error_span!("tick", scaler = %blueprint.spec.name);
+        let expected = AtomicI64::new(services.clock.now().0);
+        let pulse = Arc::new(Pulse {
+            expected,
+            restoring: AtomicBool::new(true),
+            health: AtomicUsize::new(Health::Starting as usize),
+            pending_since: AtomicI64::new(Timestamp::MAX.0),
+        });
+        let (sender, definition) = watch::channel(blueprint);
+        let (questions, asked) = mpsc::channel(QUESTION_BACKLOG);
+        let inbox = Inbox { definition, questions: asked, pulse: pulse.clone() };
+        Self {
+            definition: sender,
+            questions,
+            pulse,
+            task: tokio::spawn(supervise(services, inbox).instrument(span)),
+        }
+    }
+
+    pub fn redefine(&self, blueprint: Arc<Blueprint>) {
+        self.definition.send_replace(blueprint);
+    }
+
+    /// What it was last told to run.
+    pub fn blueprint(&self) -> Arc<Blueprint> {
+        self.definition.borrow().clone()
+    }
+
+    /// None while it is reading its past.
+    pub fn asker(&self) -> Option<Asker> {
+        (!self.is_restoring()).then(|| Asker(self.questions.clone()))
+    }
+
+    pub fn health(&self, now: Timestamp) -> Health {
+        match self.is_stalled(now) {
+            true => Health::Stalled,
+            false => Health::ALL[self.pulse.health.load(Ordering::Relaxed)],
+        }
+    }
+
+    /// Of its oldest pending operation. Zero if there is none.
+    pub fn operation_age(&self, now: Timestamp) -> Span {
+        now.since(Timestamp(self.pulse.pending_since.load(Ordering::Relaxed)))
+    }
+
+    /// Tells it at once, and returns what waits for its end.
+    pub fn stop(self) -> impl Future<Output = ()> {
+        drop(self.definition);
+        self.task.map(drop)
+    }
+
+    /// Like [`stop`](Self::stop), but its calls are cut short and nothing more is recorded.
+    pub fn abort(self) -> impl Future<Output = ()> {
+        self.task.abort();
+        self.stop()
+    }
+
+    pub fn is_stalled(&self, now: Timestamp) -> bool {
+        now > Timestamp(self.pulse.expected.load(Ordering::Relaxed)) + GRACE
+    }
+
+    pub fn is_restoring(&self) -> bool {
+        self.pulse.restoring.load(Ordering::Relaxed)
+    }
+}
+
+impl Inbox {
+    pub async fn next(&mut self) -> Message {
+        // In this order, so that whoever redefines and then asks sees the change.
+        tokio::select! {
+            biased;
+            changed = self.definition.changed() => match changed {
+                Ok(()) => Message::Redefine(self.definition.borrow_and_update().clone()),
+                Err(_) => Message::Stop,
+            },
+            Some(question) = self.questions.recv() => Message::Ask(question),
+        }
+    }
+
+    pub fn show(&self, runner: &Runner) {
+        self.pulse.health.store(runner.health() as usize, Ordering::Relaxed);
+        let since = runner.pending_since().unwrap_or(Timestamp::MAX);
+        self.pulse.pending_since.store(since.0, Ordering::Relaxed);
+    }
+
+    pub fn beat(&self, next: Timestamp) {
+        self.pulse.expected.store(next.0, Ordering::Relaxed);
+    }
+}
+
+/// Runs the scaler, and starts it again from the journal if that could not be read, or if it panics.
+async fn supervise(services: Arc<Services>, mut inbox: Inbox) {
+    let mut complained = false;
+    while inbox.definition.has_changed().is_ok() {
+        let blueprint = inbox.definition.borrow_and_update().clone();
+        let life = async {
+            let mut runner = Runner::restore(services.clone(), blueprint).await?;
+            runner.record_strays();
+            inbox.pulse.restoring.store(false, Ordering::Relaxed);
+            inbox.beat(runner.schedule.wake_at());
+            runner.run(&mut inbox).await;
+            Ok::<_, trimtab_store::StoreError>(())
+        };
+        match AssertUnwindSafe(life).catch_unwind().await {
+            Ok(Ok(())) => return,
+            Ok(Err(error)) => {
+                // Waiting for the store is not a stopped loop: a restart would not help.
+                inbox.beat(services.clock.now());
+                if !std::mem::replace(&mut complained, true) {
+                    tracing::error!("not scaling until its history can be read: {error}");
+                }
+            }
+            Err(_) => tracing::error!(
+                "it failed inside Trimtab, and starts again from the journal; this is a bug"
+            ),
+        }
+        tokio::time::sleep(RESTART_AFTER).await;
+    }
+}

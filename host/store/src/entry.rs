@@ -1,0 +1,97 @@
+//! What the journal records.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use trimtab_core::history::HistoryData;
+use trimtab_core::operation::Operation;
+use trimtab_core::series::SeriesData;
+use trimtab_core::spec::ScalerSpec;
+use trimtab_core::tick::Role;
+use trimtab_core::{Span, Tick, Timestamp};
+
+use crate::Change;
+
+#[derive(Clone, Debug)]
+pub enum Entry {
+    /// A scaler as it now runs, so that its records can be read without its config.
+    Scaler(Box<ScalerRecord>),
+    /// A policy's bytes, so that its decisions can be replayed after its file has changed.
+    Component {
+        digest: String,
+        wasm: Arc<[u8]>,
+    },
+    State {
+        seat: SeatKey,
+        state: Vec<u8>,
+    },
+    History {
+        target: Arc<str>,
+        data: HistoryData,
+    },
+    /// The operations under way on a pool's nodes, as JSON. It replaces the one before.
+    Ledger {
+        target: Arc<str>,
+        ledger: String,
+    },
+    /// Single samples before `raw_from` are no longer needed.
+    Series {
+        target: Arc<str>,
+        metric: Arc<str>,
+        data: SeriesData,
+        raw_from: Timestamp,
+        depth: Span,
+    },
+    /// A notable decision outlives the others when space is short.
+    Decision {
+        scaler: Arc<str>,
+        tick: Arc<Tick>,
+        notable: bool,
+    },
+    /// Added to the totals of the hour that holds `at`.
+    Summary {
+        scaler: Arc<str>,
+        at: Timestamp,
+        summary: Summary,
+    },
+    /// Replaces the operation with the same id.
+    Operation(Box<Operation>),
+    Catalog(Box<Change>),
+}
+
+impl From<Change> for Entry {
+    fn from(change: Change) -> Self {
+        Self::Catalog(Box::new(change))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ScalerRecord {
+    /// With each target's metrics filled in.
+    pub spec: ScalerSpec,
+    pub targets: Vec<TargetRecord>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TargetRecord {
+    pub name: String,
+    pub identity: String,
+}
+
+/// State belongs to a scaler and a policy version, and outlives a change of settings.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SeatKey {
+    pub scaler: Arc<str>,
+    pub role: Role,
+    pub digest: String,
+}
+
+/// Every tick counts here, retained or not.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Summary {
+    pub ticks: u64,
+    /// Ticks that were due, but did not reach a verdict.
+    pub missed: u64,
+    pub faults: u64,
+    pub fuel: u64,
+}

@@ -1,0 +1,268 @@
+//! Gathers entries from all scalers into shared commits, and knows whether the store is working.
+
+use std::collections::HashSet;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::{Notify, oneshot};
+use tokio::time::{Instant, sleep, timeout};
+use trimtab_core::Timestamp;
+
+use crate::{Change, Durability, Entry, Result, Store, StoreError};
+
+/// How long an entry that nobody waits for may wait for company. A crash loses at most this much.
+const GATHER: Duration = Duration::from_millis(500);
+const RETRY: Duration = Duration::from_secs(1);
+/// A write that takes longer counts as a failure, until it ends.
+const DEADLINE: Duration = Duration::from_secs(10);
+/// How many entries wait for a failed store. Beyond it, samples go first.
+const MAX_WAITING: usize = 200_000;
+
+#[derive(Clone)]
+pub struct Journal(Arc<Shared>);
+
+struct Shared {
+    store: Arc<dyn Store>,
+    queue: Mutex<Queue>,
+    failure: Mutex<Option<StoreError>>,
+    /// Of a replica: until when no other can have taken its scalers.
+    tenure: OnceLock<Mutex<Instant>>,
+    /// The queue is no longer empty.
+    filled: Notify,
+    /// Someone is waiting for it.
+    urgent: Notify,
+}
+
+#[derive(Default)]
+struct Queue {
+    entries: Vec<Queued>,
+    waiters: Vec<oneshot::Sender<Result<()>>>,
+}
+
+struct Queued {
+    entry: Entry,
+    /// Its writer is told of a failure, and carries on as if it had never asked.
+    awaited: bool,
+}
+
+impl Journal {
+    /// The journal writes for as long as the returned future is polled.
+    pub fn new(
+        store: Arc<dyn Store>,
+        now: impl Fn() -> Timestamp + Send + 'static,
+    ) -> (Self, impl Future<Output = ()> + Send) {
+        let (queue, failure) = (Mutex::default(), Mutex::default());
+        let shared = Arc::new(Shared {
+            store,
+            queue,
+            failure,
+            tenure: OnceLock::new(),
+            filled: Notify::new(),
+            urgent: Notify::new(),
+        });
+        let journal = Self(shared.clone());
+        let writer = async move {
+            loop {
+                shared.wait_for_work().await;
+                shared.write(now()).await;
+            }
+        };
+        (journal, writer)
+    }
+
+    /// For reading.
+    pub fn store(&self) -> &Arc<dyn Store> {
+        &self.0.store
+    }
+
+    /// Why the last write failed, until one succeeds, or why the next may be refused.
+    pub fn failure(&self) -> Option<StoreError> {
+        self.0.failure.lock().clone().or_else(|| self.0.check_tenure().err())
+    }
+
+    /// From `end` on the journal counts as failing, so that nothing is scaled, unless this is called
+    /// again. It is for a replica, which must stop acting before another can start.
+    pub fn trust_until(&self, end: Instant) {
+        *self.0.tenure.get_or_init(|| Mutex::new(end)).lock() = end;
+    }
+
+    /// Writes the entries soon and together, and keeps trying if the store fails.
+    pub fn append(&self, entries: impl IntoIterator<Item = Entry>) {
+        self.0.enqueue(entries, None);
+    }
+
+    /// Like [`append`](Self::append), without waiting for company.
+    pub fn append_now(&self, entries: impl IntoIterator<Item = Entry>) {
+        self.append(entries);
+        self.0.urgent.notify_one();
+    }
+
+    /// Succeeds once the entries, and all before them, are on disk. They take their place in the
+    /// order at once. After an error they are not tried again, but a write that hung may yet land.
+    pub fn commit(&self, entries: Vec<Entry>) -> impl Future<Output = Result<()>> + Send + use<> {
+        let (sender, written) = oneshot::channel();
+        self.0.enqueue(entries, Some(sender));
+        self.0.urgent.notify_one();
+        let shared = self.0.clone();
+        async move {
+            let result = timeout(DEADLINE, written).await.map_err(|_| too_slow())?;
+            result.unwrap_or_else(|_| Err(StoreError::Failed("it is closed".into())))?;
+            // A call to a platform may follow, and the process may have stood still since the write.
+            shared.check_tenure()
+        }
+    }
+}
+
+fn too_slow() -> StoreError {
+    StoreError::Failed(format!("a write took more than {} s", DEADLINE.as_secs()))
+}
+
+impl Shared {
+    fn check_tenure(&self) -> Result<()> {
+        match self.tenure.get().is_some_and(|end| *end.lock() <= Instant::now()) {
+            true => Err(StoreError::Failed("this replica could not renew its leases".into())),
+            false => Ok(()),
+        }
+    }
+
+    fn enqueue(
+        &self,
+        entries: impl IntoIterator<Item = Entry>,
+        waiter: Option<oneshot::Sender<Result<()>>>,
+    ) {
+        let mut queue = self.queue.lock();
+        let was_idle = queue.is_idle();
+        let awaited = waiter.is_some();
+        queue.entries.extend(entries.into_iter().map(|entry| Queued { entry, awaited }));
+        queue.waiters.extend(waiter);
+        queue.shed();
+        if was_idle && !queue.is_idle() {
+            self.filled.notify_one();
+        }
+    }
+
+    async fn wait_for_work(&self) {
+        if self.failure.lock().is_some() {
+            // Even with nothing to write, to find out when the store is back.
+            return sleep(RETRY).await;
+        }
+        while self.queue.lock().is_idle() {
+            self.filled.notified().await;
+        }
+        let _ = timeout(GATHER, self.urgent.notified()).await;
+    }
+
+    async fn write(&self, now: Timestamp) {
+        let Queue { entries, waiters } = std::mem::take(&mut *self.queue.lock());
+        let durability = if waiters.is_empty() { Durability::Process } else { Durability::Disk };
+        let (batch, awaited): (Vec<_>, Vec<_>) =
+            entries.into_iter().map(|it| (it.entry, it.awaited)).unzip();
+        let batch: Arc<[Entry]> = batch.into();
+
+        let mut write = self.store.write(now, batch.clone(), durability);
+        let result = match timeout(DEADLINE, &mut write).await {
+            Ok(result) => result,
+            Err(_) => {
+                self.set_failure(Some(too_slow()));
+                write.await
+            }
+        };
+        if let Err(error) = &result {
+            let again = batch
+                .iter()
+                .zip(awaited)
+                .filter(|(entry, awaited)| !awaited && is_tried_again(entry, error));
+            let again = again.map(|(entry, awaited)| Queued { entry: entry.clone(), awaited });
+            let mut queue = self.queue.lock();
+            queue.entries.splice(..0, again);
+            queue.shed();
+        }
+        self.set_failure(result.clone().err());
+        for waiter in waiters {
+            let _ = waiter.send(result.clone());
+        }
+    }
+
+    fn set_failure(&self, failure: Option<StoreError>) {
+        let before = std::mem::replace(&mut *self.failure.lock(), failure.clone());
+        match (before, failure) {
+            (None, Some(error)) => {
+                tracing::error!("{error}; every count holds until it works again")
+            }
+            (Some(_), None) => tracing::info!("the journal works again"),
+            _ => {}
+        }
+    }
+}
+
+fn is_tried_again(entry: &Entry, after: &StoreError) -> bool {
+    match entry {
+        Entry::Decision { .. } => false,
+        // A policy's bytes are the same whoever writes them. The rest is now another replica's.
+        Entry::Component { .. } => true,
+        Entry::Catalog(change) if matches!(**change, Change::Used { .. }) => true,
+        _ => *after != StoreError::Fenced,
+    }
+}
+
+impl Queue {
+    fn is_idle(&self) -> bool {
+        self.entries.is_empty() && self.waiters.is_empty()
+    }
+
+    fn shed(&mut self) {
+        if self.entries.len() <= MAX_WAITING {
+            return;
+        }
+        let dispensable = |entry: &Entry| {
+            matches!(entry, Entry::Series { .. } | Entry::Summary { .. } | Entry::Decision { .. })
+        };
+        self.entries.retain(|queued| queued.awaited || !dispensable(&queued.entry));
+        // Or states, which change at every tick, would crowd out the scale events.
+        let mut seats = HashSet::new();
+        self.entries.reverse();
+        self.entries.retain(|queued| match &queued.entry {
+            Entry::State { seat, .. } => {
+                queued.awaited
+                    || seats.insert((seat.scaler.clone(), seat.role.as_str(), seat.digest.clone()))
+            }
+            _ => true,
+        });
+        self.entries.reverse();
+        let mut excess = self.entries.len().saturating_sub(MAX_WAITING / 2);
+        tracing::warn!(
+            "too much waits for the journal: dropped its samples, and {excess} older entries"
+        );
+        self.entries.retain(|queued| {
+            let dropped = excess > 0 && !queued.awaited;
+            excess -= usize::from(dropped);
+            !dropped
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use trimtab_core::tick::Role;
+
+    use super::*;
+    use crate::SeatKey;
+
+    #[test]
+    fn a_flood_of_states_does_not_push_out_the_history() {
+        let seat = SeatKey { scaler: "a".into(), role: Role::Live, digest: "d".into() };
+        let history = Entry::History { target: "t".into(), data: Default::default() };
+        let states = (0..MAX_WAITING)
+            .map(|it| Entry::State { seat: seat.clone(), state: it.to_string().into() });
+        let entries = [history].into_iter().chain(states);
+        let entries = entries.map(|entry| Queued { entry, awaited: false }).collect();
+        let mut queue = Queue { entries, ..Queue::default() };
+        queue.shed();
+        let kept: Vec<_> = queue.entries.iter().map(|queued| &queued.entry).collect();
+        let last = (MAX_WAITING - 1).to_string().into_bytes();
+        assert!(
+            matches!(kept[..], [Entry::History { .. }, Entry::State { state, .. }] if *state == last)
+        );
+    }
+}

@@ -1,0 +1,57 @@
+//! Trimtab on a real control plane, with no rights but those that the chart grants.
+
+pub mod app;
+mod beside_hpa;
+pub mod cluster;
+mod objects;
+mod replacing;
+mod replicas;
+pub mod standin;
+
+use std::thread::scope;
+
+use cluster::Cluster;
+use serde_json::json;
+
+use crate::namespace::isolated;
+use crate::support::run;
+use crate::wait::wait_for;
+
+#[test]
+#[ignore = "needs Kubernetes, Helm, Prometheus and PostgreSQL: run `cargo xtask e2e kubernetes`"]
+fn on_one_control_plane() {
+    isolated("kubernetes::on_one_control_plane", |folder| {
+        let cluster = &Cluster::start(folder);
+        let controllers = "deployment,replicaset,horizontalpodautoscaling";
+        let _manager = cluster
+            .controller_manager(controllers, &["--horizontal-pod-autoscaler-sync-period=1s"]);
+        let kubeconfig = &cluster.install_chart("trimtab", &json!({}));
+        the_chart_is_sound(cluster);
+
+        // Each has its own namespace and controller.
+        let replacement = scope(|threads| {
+            threads.spawn(|| beside_hpa::run(cluster, kubeconfig));
+            threads.spawn(|| objects::run(cluster));
+            threads.spawn(|| replicas::run(cluster));
+            threads.spawn(|| replacing::holds_while_prometheus_is_down(cluster, kubeconfig));
+            threads.spawn(|| replacing::keeps_a_rate_limit_across_a_kill(cluster, kubeconfig));
+            replacing::on_cpu_and_memory(cluster, kubeconfig)
+        });
+        replacement.recovers_from_an_api_server_restart();
+    });
+}
+
+fn the_chart_is_sound(cluster: &Cluster) {
+    wait_for("the chart's pod to pass the restricted standard", || {
+        let pods = cluster.get("/api/v1/namespaces/trimtab/pods");
+        pods["items"].get(0).map(drop).ok_or("there is none".into())
+    });
+    let map = cluster.get("/api/v1/namespaces/trimtab/configmaps/trimtab");
+    let config = cluster.write("chart.yaml", map["data"]["config.yaml"].as_str().unwrap());
+    run(&["serve", "--check", "--config", &config]).exits(0);
+
+    for denied in [["get", "secrets"], ["update", "deployments"], ["delete", "pods"]] {
+        let who = "--as=system:serviceaccount:trimtab:trimtab";
+        cluster.kubectl(&["auth", "can-i", who, denied[0], denied[1]]).exits(1).says("no");
+    }
+}

@@ -1,0 +1,165 @@
+//! Writing a policy in each language: a module a language, and here what all must do.
+
+#![allow(dead_code, reason = "each language uses a part")]
+
+mod c;
+mod go;
+mod python;
+mod rust;
+mod typescript;
+
+use std::env;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::support::{self, Ran, Scratch};
+
+/// Shared, so that the generator of Rust's bindings is compiled once.
+const RUST_TARGET_DIR: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/rust-policies");
+/// A debug build on a slow machine can take over the default minute to compile a Python policy.
+const PATIENT: &str = "--compile-time=5m";
+const CONFORMANCE: &str = "tests/policies/conformance";
+
+/// With the Rust that has the wasm32 target, if `cargo xtask e2e` named one.
+fn with_tools(mut command: Command) -> Command {
+    if let Some(rust) = env::var_os("TRIMTAB_E2E_RUST") {
+        let path = env::var_os("PATH").unwrap_or_default();
+        let folders = [rust.into()].into_iter().chain(env::split_paths(&path));
+        command.env("PATH", env::join_paths(folders).unwrap()).env_remove("RUSTC");
+        command.env("CARGO_TARGET_DIR", RUST_TARGET_DIR);
+    }
+    command
+}
+
+fn trimtab() -> Command {
+    with_tools(support::trimtab())
+}
+
+fn run(arguments: &[&str]) -> Ran {
+    Ran::of(trimtab().args(arguments))
+}
+
+/// A project from `trimtab new`, outside the checkout and with a space in its path.
+pub struct NewProject {
+    scratch: Scratch,
+    pub folder: String,
+}
+
+impl NewProject {
+    pub fn new(language: &str) -> Self {
+        let scratch = Scratch::new();
+        let folder = scratch.path("my policies/my-policy");
+        run(&["new", &folder, "--lang", language]).exits(0);
+        Self { scratch, folder }
+    }
+
+    /// Runs `trimtab` in the project.
+    pub fn trimtab(&self, arguments: &[&str]) -> Ran {
+        Ran::of(trimtab().current_dir(&self.folder).args(arguments))
+    }
+
+    pub fn shell(&self, command: &str) -> Ran {
+        Ran::of(with_tools(Command::new("sh")).current_dir(&self.folder).args(["-c", command]))
+    }
+
+    pub fn read(&self, file: &str) -> Vec<u8> {
+        std::fs::read(format!("{}/{file}", self.folder)).unwrap()
+    }
+
+    pub fn write(&self, file: &str, content: impl AsRef<[u8]>) {
+        std::fs::write(format!("{}/{file}", self.folder), content).unwrap();
+    }
+
+    /// Replaces the first `old` in a file, and returns the number of its line.
+    pub fn edit(&self, file: &str, old: &str, new: &str) -> usize {
+        let text = String::from_utf8(self.read(file)).unwrap();
+        let (before, after) = text.split_once(old).unwrap_or_else(|| panic!("no {old} in {file}"));
+        self.write(file, format!("{before}{new}{after}"));
+        before.matches('\n').count() + 1
+    }
+
+    /// Does what its README says: build, test, probe and the unit tests.
+    pub fn works(self, language: &str) -> Self {
+        let language = trimtab_authoring::languages::named(language).unwrap();
+        run(&["doctor", "--lang", language.name]).exits(0);
+        let built = run(&["build", &self.folder, PATIENT]).exits(0).says(" fuel and ");
+        assert!(!built.stderr.contains("warning"), "{}", built.stderr);
+        run(&["test", &self.folder]).exits(0).says(" passed, 0 failed");
+        self.trimtab(&["check", "policy.wasm", "--probe"]).exits(0);
+        self.shell(language.unit_tests).exits(0);
+        self
+    }
+
+    /// Builds what the toolchain must reject with `error`, which must leave `policy.wasm` alone.
+    pub fn fails_to_build(&self, error: &str) {
+        let before = self.read("policy.wasm");
+        self.trimtab(&["build"]).exits(1).says(error).says("policy.wasm is left as it was");
+        assert!(self.read("policy.wasm") == before);
+    }
+}
+
+/// A project built into a temporary file.
+pub struct Built {
+    scratch: Scratch,
+    pub wasm: String,
+}
+
+impl Built {
+    /// A relative `project` is in the checkout.
+    pub fn of(project: &str) -> Self {
+        let scratch = Scratch::new();
+        let wasm = scratch.path("policy.wasm");
+        run(&["build", project, "--out", &wasm, PATIENT]).exits(0);
+        Self { scratch, wasm }
+    }
+
+    pub fn passes(&self, scenarios: &str) -> &Self {
+        run(&["test", scenarios, "--policy", &self.wasm]).exits(0).says(" passed, 0 failed");
+        self
+    }
+
+    /// `flags` are further ones of `trimtab check --probe`.
+    pub fn survives_probing(&self, flags: &[&str]) -> &Self {
+        let probe = ["check", &self.wasm, "--probe", "--out", &self.scratch.path("")];
+        run(&[&probe, flags].concat()).exits(0).says("no faults");
+        self
+    }
+
+    /// What `trimtab eval --json` prints, also after a fault.
+    pub fn eval(&self, context: &Value) -> Value {
+        eval(&self.wasm, context)
+    }
+
+    /// For a conformance policy: it passes the scenarios, and on 20 targets and foreign state it
+    /// does what Rust's does, within the default limits and the same way twice.
+    pub fn conforms(&self) -> &Self {
+        self.passes(&format!("{CONFORMANCE}/scenarios.yaml"));
+
+        let load = json!({ "shared": 42.5, "past": [{ "for": "10m", "value": 1, "to": 42 }] });
+        let target = |number| json!({ "name": format!("t{number}"), "desired": 5, "metrics": { "load": load } });
+        let targets: Vec<_> = (0..20).map(target).collect();
+        let context = json!({ "seed": 7, "state": "not ours", "targets": targets });
+        let (ours, rusts) =
+            (self.eval(&context), eval(&format!("{CONFORMANCE}/rust/policy.wasm"), &context));
+        assert_eq!(ours["fault"], Value::Null);
+        assert_eq!(ours["verdicts"], rusts["verdicts"]);
+        assert_eq!(ours, self.eval(&context));
+
+        let typo = json!({ "settings": { "lable": "x" }, "targets": [{ "name": "web" }] });
+        let typo = self.scratch.write("typo.json", typo.to_string());
+        let refused = run(&["eval", "--policy", &self.wasm, &typo]).exits(2);
+        // The error also quotes the file, so look at the policy's own words.
+        let why = refused.stderr.lines().find_map(|it| it.split_once("refuses these settings"));
+        assert!(why.is_some_and(|(_, why)| why.contains("lable")), "{}", refused.stderr);
+        self
+    }
+}
+
+fn eval(policy: &str, context: &Value) -> Value {
+    let scratch = Scratch::new();
+    let context = scratch.write("context.json", context.to_string());
+    let ran = run(&["eval", "--json", "--policy", policy, &context]);
+    assert!(matches!(ran.code, Some(0 | 1)), "{}", ran.stderr);
+    ran.json()
+}

@@ -1,0 +1,1 @@
+"""Only a function imports this package."""

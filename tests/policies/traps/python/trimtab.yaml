@@ -1,0 +1,2 @@
+language: python
+entry: policy.py

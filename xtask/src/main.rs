@@ -1,0 +1,64 @@
+//! Development tasks: `cargo xtask --help`.
+
+mod bench;
+#[cfg(test)]
+mod contract;
+mod dist;
+mod e2e;
+mod go;
+mod kubernetes;
+mod lint;
+mod oracle;
+mod policies;
+mod quality;
+mod soak;
+mod tools;
+mod typescript;
+
+use std::path::Path;
+
+use clap::Parser;
+
+/// Trimtab's development tasks.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Measure the release build.
+    Bench(bench::Args),
+    /// Print a policy's answers to a recording of a real autoscaler.
+    Oracle(oracle::Args),
+    /// Build the release archive, and try it.
+    Dist,
+    /// Run the checks that are too long for CI.
+    Soak(soak::Args),
+    /// Regenerate the Go SDK's record layouts from the contract.
+    GoBindings,
+    /// Run the end-to-end suites, installing what they need.
+    E2e(e2e::Args),
+    /// Run each language's formatter and linter, installing what they need.
+    Lint(lint::Args),
+    /// Build the Rust policies into the committed policy.wasm files.
+    Policies(policies::Args),
+    /// Score the forecast policy against tuned baselines on traces of load.
+    Quality(quality::Args),
+}
+
+fn main() -> anyhow::Result<()> {
+    match Task::parse() {
+        Task::Bench(args) => bench::run(&args),
+        Task::Oracle(args) => oracle::run(&args),
+        Task::Dist => dist::run(),
+        Task::Soak(args) => soak::run(&args),
+        Task::GoBindings => go::write_bindings(),
+        Task::E2e(args) => e2e::run(&args),
+        Task::Lint(args) => lint::run(&args),
+        Task::Policies(args) => policies::run(&args),
+        Task::Quality(args) => quality::run(&args),
+    }
+}
+
+/// The top of the checkout.
+fn root() -> &'static Path {
+    let xtask = Path::new(env!("CARGO_MANIFEST_DIR"));
+    xtask.parent().expect("xtask is a folder of the checkout")
+}
