@@ -53,7 +53,7 @@ pub struct MetricState {
     /// The source's own time for the newest sample. The series uses the time at which it was read.
     newest: Result<Timestamp, Missing>,
     /// Oldest first, each with the time at which it was read.
-    batches: VecDeque<(Timestamp, Arc<[Reading]>)>,
+    batches: VecDeque<(Timestamp, Arc<Vec<Reading>>)>,
 }
 
 impl MetricState {
@@ -125,22 +125,16 @@ impl MetricState {
     }
 
     fn combine_readings(&self, readings: &[Reading]) -> Sample {
-        #[derive(Default)]
-        struct Parts {
-            whole: Option<f64>,
-            containers: f64,
-        }
-        let mut replicas = BTreeMap::<&str, Parts>::new();
-        let mut at = Timestamp::MIN;
-        for reading in readings {
-            let parts = replicas.entry(&reading.replica).or_default();
-            match reading.container.is_empty() {
-                true => *parts.whole.get_or_insert(0.0) += reading.value,
-                false => parts.containers += reading.value,
-            }
-            at = at.max(reading.at);
-        }
-        let values = replicas.values().map(|parts| parts.whole.unwrap_or(parts.containers));
+        // Containers count only for a replica that has no reading of its own.
+        let total = |parts: &[&Reading]| {
+            let has_whole = parts.iter().any(|part| part.container.is_empty());
+            let counted = parts.iter().filter(|part| part.container.is_empty() == has_whole);
+            counted.fold(0.0, |sum, part| sum + part.value)
+        };
+        let mut sorted: Vec<_> = readings.iter().collect();
+        sorted.sort_by_key(|reading| &reading.replica);
+        let values = sorted.chunk_by(|a, b| a.replica == b.replica).map(total);
+        let at = readings.iter().fold(Timestamp::MIN, |at, reading| at.max(reading.at));
         Sample { at, value: self.across(values) }
     }
 
@@ -153,7 +147,7 @@ impl MetricState {
         }
     }
 
-    fn keep_readings(&mut self, now: Timestamp, readings: Vec<Reading>) {
+    fn keep_readings(&mut self, now: Timestamp, mut readings: Vec<Reading>) {
         if readings.is_empty() && self.batches.is_empty() {
             return;
         }
@@ -161,6 +155,7 @@ impl MetricState {
         self.batches.retain(|(at, _)| *at < now && now.since(*at) < self.spec.window);
         let room = (MAX_READINGS_KEPT / per_batch).saturating_sub(1);
         self.batches.drain(..self.batches.len().saturating_sub(room));
+        readings.shrink_to_fit();
         self.batches.push_back((now, readings.into()));
     }
 

@@ -71,7 +71,7 @@ words! {
         /// A pin, or the bounds acting with no proposal.
         Operator = "operator",
         Outside = "outside",
-        /// The host took a change of a pool back: a launch failed, or a drain was refused.
+        /// The host took a change back: a launch failed, a drain was refused, or a call came late.
         Recovery = "recovery",
     }
 }

@@ -112,7 +112,7 @@ impl Scaler {
         mut hold: Option<Ruling>,
     ) -> Result<Job, Unreadable> {
         let mut skipped = None;
-        let mut callable = Vec::new();
+        let mut callable = Vec::with_capacity(1);
         if self.paused {
             hold = Some(Ruling::new(Rule::Paused, "the scaler is paused"));
             skipped.clone_from(&hold);
@@ -126,7 +126,8 @@ impl Scaler {
             }
         }
 
-        let (mut targets, mut standings) = (Vec::new(), Vec::new());
+        let count = self.world.targets.len();
+        let (mut targets, mut standings) = (Vec::with_capacity(count), Vec::with_capacity(count));
         for target in &self.world.targets {
             let unreadable =
                 |why: &str| Unreadable { target: target.spec.name.clone(), why: why.into() };
@@ -199,7 +200,11 @@ impl Seat {
                 None => (verdict.allowed, verdict.rules.iter().map(|ruling| ruling.rule).collect()),
             };
             let last = LastVerdict { at: tick.at, proposed, allowed, rules };
-            Arc::make_mut(&mut self.verdicts).insert(verdict.target.clone(), last);
+            let verdicts = Arc::make_mut(&mut self.verdicts);
+            match verdicts.get_mut(&verdict.target) {
+                Some(older) => *older = last,
+                None => drop(verdicts.insert(verdict.target.clone(), last)),
+            }
         }
     }
 }

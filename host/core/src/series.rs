@@ -6,7 +6,7 @@ mod samples;
 use std::collections::VecDeque;
 
 pub use backfill::{Backfill, Measurements, Page};
-use samples::{Samples, push_snugly};
+use samples::{Samples, push_snugly, shrink};
 
 use crate::model::Sample;
 use crate::time::{Span, Timestamp};
@@ -106,8 +106,7 @@ impl Series {
             buckets.into_iter().filter(|bucket| bucket.start + width <= now).collect()
         };
         let raw = &data.raw[..data.raw.partition_point(|sample| sample.at <= now)];
-        self.raw = Samples::with_capacity(raw.len());
-        raw.iter().for_each(|sample| self.raw.push(*sample));
+        self.raw = Samples::of(raw);
         self.fine = closed(data.fine, FINE);
         self.coarse = closed(data.coarse, COARSE);
         for (buckets, width) in [(&mut self.fine, FINE), (&mut self.coarse, COARSE)] {
@@ -118,9 +117,9 @@ impl Series {
         }
         self.saved_until = self.raw.newest().unwrap_or(Timestamp::MIN);
         self.forget(now);
-        self.raw.shrink_to_fit();
-        self.fine.shrink_to_fit();
-        self.coarse.shrink_to_fit();
+        self.raw.shrink();
+        shrink(&mut self.fine);
+        shrink(&mut self.coarse);
     }
 
     /// Adds a sample. One at the time of the newest replaces it; an earlier one means that the

@@ -133,8 +133,10 @@ impl Tick {
                 verdict.proposed =
                     calls.first().and_then(|call| proposed_for(call, &standing.target));
             }
-            verdict.rules.retain(|ruling| !troubles.contains(ruling));
-            verdict.rules.splice(..0, troubles.iter().cloned());
+            if !troubles.is_empty() {
+                verdict.rules.retain(|ruling| !troubles.contains(ruling));
+                verdict.rules.splice(..0, troubles.iter().cloned());
+            }
             verdict
         };
         let mut verdicts: Vec<_> = standings.iter().map(verdict).collect();
@@ -201,7 +203,7 @@ impl Job {
     /// Gives the same tick as [`run`](Self::run), or the job back if a policy needs more than
     /// `slice`. A call has no effects, so making it again is safe.
     pub fn run_within(self, slice: Slice) -> Result<Tick, Box<Self>> {
-        let calls = self.calls(Limits {
+        let mut calls = self.calls(Limits {
             fuel: self.limits.fuel.min(slice.fuel),
             wall_time: self.limits.wall_time.min(slice.wall_time),
             ..self.limits
@@ -210,12 +212,13 @@ impl Job {
         if calls.iter().any(|call| call.fault.as_ref().is_some_and(ran_out)) {
             return Err(Box::new(self));
         }
-        let calls = calls.into_iter().map(|call| Evaluation { limits: self.limits, ..call });
-        Ok(Tick::judge(self.now, self.standings, calls.collect(), self.skipped))
+        calls.iter_mut().for_each(|call| call.limits = self.limits);
+        Ok(Tick::judge(self.now, self.standings, calls, self.skipped))
     }
 
     fn calls(&self, limits: Limits) -> Vec<Evaluation> {
-        let mut calls: Vec<Evaluation> = Vec::new();
+        // A controller keeps each scaler's last tick, so spare room adds up.
+        let mut calls: Vec<Evaluation> = Vec::with_capacity(1);
         for (role, seat) in &self.seats {
             if calls.last().is_none_or(|call| call.fault.is_some()) {
                 calls.push(self.call(*role, seat, limits));

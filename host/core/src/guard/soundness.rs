@@ -25,9 +25,8 @@ pub fn check_soundness(
             limits.state
         )));
     }
-    let mut seen = HashSet::new();
     let mut protected = HashSet::new();
-    for proposal in &decision.proposals {
+    for (index, proposal) in decision.proposals.iter().enumerate() {
         let Proposal { target, replicas, .. } = proposal;
         if !standings.iter().any(|standing| standing.target == *target) {
             let known = list(standings.iter().map(|standing| &standing.target));
@@ -36,7 +35,7 @@ pub fn check_soundness(
                 "it proposes for the unknown target `{target}`; there are: {known}"
             )));
         }
-        if !seen.insert(target) {
+        if decision.proposals[..index].iter().any(|earlier| earlier.target == *target) {
             return Err(malformed(format!(
                 "it proposes for `{target}` twice; give one count a target"
             )));

@@ -21,17 +21,34 @@ pub struct Samples {
     items: VecDeque<Packed>,
 }
 
-/// Grows by an eighth. Doubling would leave a third of the memory unused, on average.
+/// Doubling would leave a third of the memory unused, on average.
+fn spare_room(length: usize) -> usize {
+    length / 16 + 2
+}
+
 pub fn push_snugly<T>(items: &mut VecDeque<T>, item: T) {
     if items.len() == items.capacity() {
-        items.reserve_exact(items.len() / 8 + 4);
+        items.reserve_exact(spare_room(items.len()));
     }
     items.push_back(item);
 }
 
+/// Leaves room for the next few, so that a restored series does not move at once.
+pub fn shrink<T>(items: &mut VecDeque<T>) {
+    items.shrink_to(items.len() + spare_room(items.len()));
+}
+
 impl Samples {
-    pub fn with_capacity(capacity: usize) -> Self {
-        Self { items: VecDeque::with_capacity(capacity), ..Self::default() }
+    /// `samples` are oldest first.
+    pub fn of(samples: &[Sample]) -> Self {
+        let Some(newest) = samples.last() else { return Self::default() };
+        let samples = &samples[samples.partition_point(|it| newest.at.since(it.at) > LONGEST)..];
+        let origin = samples[0].at;
+        let pack =
+            |it: &Sample| Packed { offset_ms: it.at.since(origin).0 as u32, value: it.value };
+        let mut items = VecDeque::with_capacity(samples.len() + spare_room(samples.len()));
+        items.extend(samples.iter().map(pack));
+        Self { origin, items }
     }
 
     fn unpack(&self, packed: &Packed) -> Sample {
@@ -81,8 +98,8 @@ impl Samples {
         self.items.truncate(self.count_before(time));
     }
 
-    pub fn shrink_to_fit(&mut self) {
-        self.items.shrink_to_fit();
+    pub fn shrink(&mut self) {
+        shrink(&mut self.items);
     }
 
     fn count_before(&self, time: Timestamp) -> usize {
