@@ -7,6 +7,7 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 use trimtab_core::{Limits, Span};
 use wasmparser::WasmFeatures;
+use wasmtime::component::Component;
 use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig, WasmBacktraceDetails};
 
 /// Recorded with each decision, because fuel is comparable only within one version.
@@ -25,6 +26,10 @@ const MAX_MEMORIES: u32 = 4;
 const MAX_TABLES: u32 = 16;
 const MAX_CORE_INSTANCES: u32 = 256;
 const MAX_TABLE_ELEMENTS: usize = 200_000;
+
+/// Up to this size, wiping all of a memory is cheaper than asking the kernel what was written.
+const SMALL_MEMORY_BYTES: usize = 128 << 10;
+const WASM_PAGE_BYTES: usize = 64 << 10;
 
 /// The settings that shape compiled code, shared with the compiling child process.
 pub fn config() -> Config {
@@ -76,9 +81,17 @@ fn pool(calls: u32) -> PoolingAllocationConfig {
     pool
 }
 
+fn small_pool(calls: u32) -> PoolingAllocationConfig {
+    let mut pool = pool(calls);
+    pool.linear_memory_keep_resident(SMALL_MEMORY_BYTES).pagemap_scan(Enabled::No);
+    pool
+}
+
 /// An engine, the thread that tells it the time, and the gate that keeps its pool from running out.
 pub struct Runtime {
     pub engine: Engine,
+    /// The same but for its pool, which suits small policies.
+    small: Option<Engine>,
     gate: Arc<Gate>,
 }
 
@@ -107,17 +120,24 @@ impl Runtime {
             );
             Engine::new(&config())
         })?;
+        let small = Engine::new(config().allocation_strategy(small_pool(slots))).ok();
         let (slot_freed, call_began) = Default::default();
         let gate = Arc::new(Gate { slots, traffic: Mutex::default(), slot_freed, call_began });
 
-        let (watched, timed) = (gate.clone(), engine.clone());
+        let (watched, timed) = (gate.clone(), [Some(engine.clone()), small.clone()]);
         std::thread::Builder::new().name("sandbox-epoch".into()).spawn(move || {
             while watched.wait_for_a_call() {
                 std::thread::sleep(Duration::from(EPOCH));
-                timed.increment_epoch();
+                timed.iter().flatten().for_each(Engine::increment_epoch);
             }
         })?;
-        Ok(Self { engine, gate })
+        Ok(Self { engine, small, gate })
+    }
+
+    /// An engine on which the component's calls cost less than on the usual one.
+    pub fn better_engine(&self, component: &Component) -> Option<&Engine> {
+        let pages = component.resources_required()?.max_initial_memory_size?;
+        self.small.as_ref().filter(|_| pages <= (SMALL_MEMORY_BYTES / WASM_PAGE_BYTES) as u64)
     }
 
     /// Waits for room, so that a full pool is never blamed on a policy.

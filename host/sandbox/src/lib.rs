@@ -131,7 +131,10 @@ impl Sandbox {
     }
 
     fn link(&self, code: &admission::NativeCode) -> Result<Admitted, AdmissionError> {
-        let component = code.load(&self.runtime.engine)?;
+        let mut component = code.load(&self.runtime.engine)?;
+        if let Some(engine) = self.runtime.better_engine(&component) {
+            component = code.load(engine)?;
+        }
         contract::check(&component).map_err(AdmissionError::Contract)?;
         Admitted::link(self.runtime.clone(), &component)
             .map_err(|error| AdmissionError::Contract(format!("{error:#}")))

@@ -29,7 +29,7 @@ pub struct Admitted {
 
 impl Admitted {
     pub fn link(runtime: Arc<Runtime>, component: &Component) -> wasmtime::Result<Self> {
-        let mut linker = Linker::new(&runtime.engine);
+        let mut linker = Linker::new(component.engine());
         host::imports::link(&mut linker)?;
         host::wasi::link(&mut linker, component)?;
         let hook = contract::settings_hook(component)
@@ -59,7 +59,7 @@ impl Admitted {
         (Return,): ComponentNamedList + Lift,
     {
         let _slot = self.runtime.slot();
-        let mut store = Store::new(&self.runtime.engine, host);
+        let mut store = Store::new(self.linked.engine(), host);
         store.limiter(|host| &mut host.memory);
         store.set_epoch_deadline(engine::epochs(limits.wall_time));
         store.set_hostcall_fuel(limits.output.as_usize());

@@ -43,11 +43,21 @@ fn relaxed_simd_gives_the_strict_result() {
 
 #[test]
 fn nothing_is_left_in_memory_from_the_last_call() {
-    let body = "(i64.store (i32.const 0) (i64.add (i64.load (i32.const 0)) (i64.const 1)))";
-    let policy = crate::rig::SANDBOX.admit("counter", &Dummy { body, ..DUMMY }.build()).unwrap();
-    for _ in 0..3 {
-        let call = crate::rig::call(policy.clone(), "{}", PATIENT, 0);
-        assert_eq!(call.decision.unwrap().state, 1_u64.to_le_bytes());
+    // Small and large policies have a pool each, and each pool wipes its first pages differently.
+    for (pages, address) in [(1, 0), (1, 70_000), (1, 500_000), (3, 0), (3, 500_000)] {
+        let items = &format!("(memory $counts {pages})");
+        let count = format!("(i64.load $counts (i32.const {address}))");
+        let body = &format!(
+            "(drop (memory.grow $counts (i32.const 8)))
+             (i64.store $counts (i32.const {address}) (i64.add {count} (i64.const 1)))
+             (i64.store $main (i32.const 0) {count})"
+        );
+        let counter = Dummy { items, body, ..DUMMY }.build();
+        let policy = crate::rig::SANDBOX.admit("counter", &counter).unwrap();
+        for _ in 0..3 {
+            let call = crate::rig::call(policy.clone(), "{}", PATIENT, 0);
+            assert_eq!(call.decision.unwrap().state, 1_u64.to_le_bytes());
+        }
     }
 }
 
