@@ -2,6 +2,7 @@
 //!
 //! Locks are taken in this order: the turn to edit, the lease holder, the controller's own.
 
+mod folder;
 mod leases;
 mod peers;
 mod roll;
@@ -11,7 +12,7 @@ mod silence;
 mod turn;
 
 use std::collections::{BTreeSet, HashMap};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
 
@@ -29,9 +30,6 @@ pub(crate) use turn::Turn;
 use crate::access::{self, Caller};
 use crate::api::types::ReplicaStatus;
 use crate::api::{StartError, TOKEN_FILE, Tls, write_private};
-
-/// In the data folder: the session of the process that last used it.
-const SESSION_FILE: &str = "session";
 
 pub struct ReplicaSettings {
     /// For people. It need not be unique.
@@ -122,7 +120,7 @@ impl Replica {
             settings,
         });
         // The folder's lock shows that its last user has ended, so nobody need wait for that.
-        if let Some(ended) = last_session(&replica.settings.data_dir) {
+        if let Some(ended) = folder::last_session(&replica.settings.data_dir) {
             replica.cluster.leave(ended).await?;
         }
         replica.begin_session().await?;
@@ -223,8 +221,4 @@ impl Replica {
         registry.register("evictions", "Silent replicas that it evicted", evictions.clone());
         registry.register("fenced", "Times that it found itself evicted", fenced.clone());
     }
-}
-
-fn last_session(data_dir: &Path) -> Option<Session> {
-    std::fs::read_to_string(data_dir.join(SESSION_FILE)).ok()?.trim().parse().ok().map(Session)
 }

@@ -7,8 +7,7 @@ use trimtab_store::StoreError;
 use trimtab_store::postgres::{Beat, Session};
 
 use super::silence::{BEAT, EVICTION, OVERDUE, Silence, TENURE};
-use super::{Replica, SESSION_FILE, leases};
-use crate::api::write_private;
+use super::{Replica, folder, leases};
 use crate::controller::Controller;
 
 impl Replica {
@@ -31,7 +30,7 @@ impl Replica {
         self.cluster.join(session, &self.card()).await?;
         *self.session.lock() = session;
         // Without the file, a restart only has to wait for this session's eviction.
-        let _ = write_private(&self.settings.data_dir, SESSION_FILE, &session.0.to_string());
+        let _ = folder::note_session(&self.settings.data_dir, session);
         Ok(())
     }
 
