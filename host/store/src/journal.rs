@@ -9,7 +9,8 @@ use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, sleep, timeout};
 use trimtab_core::Timestamp;
 
-use crate::{Change, Durability, Entry, Result, Store, StoreError};
+use crate::pasts::Pasts;
+use crate::{Change, Durability, Entry, Past, PastQuery, Result, Store, StoreError};
 
 /// How long an entry that nobody waits for may wait for company. A crash loses at most this much.
 const GATHER: Duration = Duration::from_millis(500);
@@ -24,6 +25,7 @@ pub struct Journal(Arc<Shared>);
 
 struct Shared {
     store: Arc<dyn Store>,
+    pasts: Arc<Pasts>,
     queue: Mutex<Queue>,
     failure: Mutex<Option<StoreError>>,
     /// Of a replica: until when no other can have taken its scalers.
@@ -54,6 +56,7 @@ impl Journal {
     ) -> (Self, impl Future<Output = ()> + Send) {
         let (queue, failure) = (Mutex::default(), Mutex::default());
         let shared = Arc::new(Shared {
+            pasts: Pasts::new(store.clone()),
             store,
             queue,
             failure,
@@ -74,6 +77,11 @@ impl Journal {
     /// For reading.
     pub fn store(&self) -> &Arc<dyn Store> {
         &self.0.store
+    }
+
+    /// Like [`Store::past`], in one read with those of other scalers that are starting.
+    pub async fn past(&self, query: PastQuery) -> Result<Past> {
+        self.0.pasts.read(query).await
     }
 
     /// Why the last write failed, until one succeeds, or why the next may be refused.

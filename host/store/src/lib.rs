@@ -9,6 +9,7 @@ mod entry;
 mod journal;
 mod location;
 mod past;
+mod pasts;
 pub mod postgres;
 mod retention;
 mod sql;
@@ -52,6 +53,8 @@ pub enum StoreError {
     Occupied(String),
     #[error("{0}")]
     Backup(String),
+    #[error("the journal failed: a record is damaged: {0}")]
+    BadRecord(String),
     #[error("the journal failed: {0}")]
     Failed(String),
 }

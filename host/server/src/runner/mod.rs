@@ -78,7 +78,7 @@ struct Link {
     seen_at: Option<Timestamp>,
     metrics: Vec<MetricLink>,
     work: operate::Work,
-    nodes: Option<nodes::Nodes>,
+    nodes: Option<Box<nodes::Nodes>>,
     stray: Option<Box<inherit::Stray>>,
 }
 

@@ -70,7 +70,7 @@ impl Runner {
     ) -> Option<T> {
         let now = self.now();
         let link = &mut self.links[target];
-        let Nodes { pool, ledger, .. } = link.nodes.as_mut()?;
+        let Nodes { pool, ledger, .. } = link.nodes.as_deref_mut()?;
         let (scaler, target) = (&*self.name, &*link.binding.identity);
         Some(step(ledger, &Turn { now, rules: pool.rules(), scaler, target, new_id }))
     }
@@ -132,7 +132,7 @@ impl Runner {
     fn merged_pending(&self) -> Vec<Demand> {
         let mut merged = BTreeMap::new();
         for (link, target) in self.links.iter().zip(&self.scaler.world().targets) {
-            let Some(Nodes { pool, pending, .. }) = &link.nodes else { continue };
+            let Some(Nodes { pool, pending, .. }) = link.nodes.as_deref() else { continue };
             for Waiting { key, allowed, demand } in pending {
                 let fresh = || Demand { targets: Vec::new(), ..demand.clone() };
                 let demand = merged.entry((pool.cluster_name(), key)).or_insert_with(fresh);

@@ -35,7 +35,7 @@ impl Runner {
     ) -> Result<Self> {
         // This also puts on disk whatever an earlier owner of these targets left in the queue.
         services.journal.commit(vec![Entry::Scaler(Box::new(blueprint.record()))]).await?;
-        let (store, now) = (&**services.journal.store(), services.clock.now());
+        let now = services.clock.now();
         let name: Arc<str> = blueprint.spec.name.as_str().into();
 
         let (live, fallback) = (blueprint.live.clone(), blueprint.fallback.clone());
@@ -45,17 +45,17 @@ impl Runner {
         let mut scaler = Scaler::new(&blueprint.spec, blueprint.limits, live, fallback);
         let targets = scaler.world_mut().targets.iter().zip(&blueprint.targets);
         let targets = targets.map(|(target, binding)| query(now, target, binding)).collect();
-        let mut past = store.past(&PastQuery { seats, targets }).await?;
+        let mut past = services.journal.past(PastQuery { seats, targets }).await?;
         let legacy = past.states.pop_if(|_| services.is_shared);
 
         for (seat, state) in once(&mut scaler.live).chain(&mut scaler.fallback).zip(past.states) {
             seat.state = state;
         }
         let targets = scaler.world_mut().targets.iter_mut().zip(&blueprint.targets);
-        let links = targets
-            .zip(past.targets)
-            .map(|((target, binding), past)| restore_target(now, target, binding, past))
-            .collect::<Result<_>>()?;
+        let mut links = Vec::with_capacity(blueprint.targets.len());
+        for ((target, binding), past) in targets.zip(past.targets) {
+            links.push(restore_target(now, target, binding, past)?);
+        }
         let links = inherit(links, legacy, now);
         blueprint.steering.pin(&mut scaler);
         Ok(Self {
@@ -151,7 +151,7 @@ fn restore_target(
     }
     let metrics = target.metrics.iter().map(|metric| metric.key().into());
     Ok(Link {
-        nodes: Nodes::restore(past.ledger, binding)?,
+        nodes: Nodes::restore(past.ledger, binding)?.map(Box::new),
         binding: binding.clone(),
         reading: false,
         epoch: 0,

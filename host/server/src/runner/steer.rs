@@ -21,7 +21,7 @@ const SAVE_SHADOW_EVERY: Span = Span::seconds(10);
 #[derive(Default)]
 pub struct Shadowing {
     /// Made with the live job, so that both see one world, and run once that has ended.
-    prepared: Option<(Arc<Shadow>, Job, Form)>,
+    prepared: Option<(Arc<Shadow>, Box<Job>, Form)>,
     running: bool,
     saved_at: Timestamp,
 }
@@ -82,7 +82,7 @@ impl Runner {
             .seat()
             .filter(|(seat, _)| !self.shadowing.running && seat.backed_off(at).is_none());
         let prepare = |(seat, form)| {
-            Some((shadow.clone(), self.scaler.shadow_job(at, seed, &seat).ok()?, form))
+            Some((shadow.clone(), Box::new(self.scaler.shadow_job(at, seed, &seat).ok()?), form))
         };
         self.shadowing.prepared = seat.and_then(prepare);
         if self.shadowing.prepared.is_none() {
@@ -95,7 +95,7 @@ impl Runner {
         self.shadowing.running = true;
         let (services, live) = (self.services.clone(), live.clone());
         self.tasks.spawn(async move {
-            let tick = services.lanes.shadow(job, form).await;
+            let tick = services.lanes.shadow(*job, form).await;
             let looked_back = tick.as_ref().map(looked_back);
             match tick.filter(|_| looked_back >= Some(held_from)) {
                 Some(tick) => {

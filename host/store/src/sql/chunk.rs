@@ -67,7 +67,10 @@ pub fn encode<R: Record>(until: Timestamp, records: &[R]) -> Vec<u8> {
 pub fn decode<R: Record>(until: Timestamp, mut bytes: &[u8], records: &mut Vec<R>) -> Option<()> {
     while !bytes.is_empty() {
         let (mut time, mut step, mut last) = (until.0, 0_i64, 0);
-        for _ in 0..take_number(&mut bytes)? {
+        let count = usize::try_from(take_number(&mut bytes)?).ok()?;
+        // A damaged count may be anything, but a record takes at least a byte.
+        records.reserve(count.min(bytes.len()));
+        for _ in 0..count {
             let folded = take_number(&mut bytes)?;
             step = step.wrapping_add((folded >> 1).cast_signed() ^ -(folded & 1).cast_signed());
             time = time.wrapping_add(step);

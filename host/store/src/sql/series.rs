@@ -107,8 +107,6 @@ pub fn read(rows: Rows, since: Timestamp, until: Timestamp) -> Result<SeriesData
 fn keep<R: Record>(records: &mut Vec<R>, first: Timestamp, last: Timestamp) {
     records.retain(|record| (first..=last).contains(&record.time()));
     chunk::settle(records);
-    // A restored series takes this allocation over.
-    records.shrink_to_fit();
 }
 
 /// The series from the id `first` on, each with the end of its oldest chunk in each tier.

@@ -104,7 +104,7 @@ pub fn each<T>(rows: Rows, read: impl Fn(&mut Row) -> Result<T>) -> Result<Vec<T
 }
 
 pub fn damaged(why: impl std::fmt::Display) -> StoreError {
-    StoreError::Failed(format!("a record is damaged: {why}"))
+    StoreError::BadRecord(why.to_string())
 }
 
 impl From<serde_json::Error> for StoreError {
