@@ -38,6 +38,15 @@ impl Entry {
     }
 }
 
+/// How each baseline is tuned.
+#[derive(Clone, Copy)]
+pub struct Tuning {
+    pub budget: usize,
+    pub seed: u64,
+    /// All but the goal and the windows stay at their defaults.
+    pub only_windows: bool,
+}
+
 pub struct Case {
     trace: Trace,
     workload: Workload,
@@ -96,10 +105,9 @@ impl Case {
         &self,
         policy: &Arc<dyn Policy>,
         tape: &Tape,
-        budget: usize,
-        seed: u64,
+        tuning: Tuning,
     ) -> Result<Entry> {
-        let (mut knobs, expected) = search_model::<B>(tape, budget, seed)?;
+        let (mut knobs, expected) = search_model::<B>(tape, tuning)?;
         let mut entry = self.run_baseline(policy, &read::<B>(&knobs))?;
         let error =
             (entry.cost / expected.cost - 1.0).abs() + (entry.missed - expected.missed).abs();
@@ -151,19 +159,28 @@ pub fn read<B: Baseline>(knobs: &Settings) -> B {
         .expect("a baseline's space and starts fit its fields")
 }
 
-pub fn space<B: Baseline>(start: Settings) -> Space {
-    let dimensions = [GOAL].iter().chain(B::SPACE).map(|text| text.parse());
+pub fn space<B: Baseline>(mut start: Settings, only_windows: bool) -> Space {
+    let [defaults, ..] = B::starts();
+    let mut searched = vec![GOAL];
+    for range in B::SPACE {
+        match range.split_once('=').filter(|(key, _)| only_windows && !B::WINDOWS.contains(key)) {
+            Some((key, _)) => drop(start.insert(key.into(), defaults[key].clone())),
+            None => searched.push(range),
+        }
+    }
+    let dimensions = searched.iter().map(|text| text.parse());
     let space = dimensions.collect::<Result<_, _>>().and_then(|all| Space::new(start, all));
     space.expect("a baseline's space is well formed")
 }
 
 /// The budget goes in fifths. On an excerpt: one from each start, and one from the best that they
 /// found. Then the rest on the whole tape.
-fn search_model<B: Baseline>(tape: &Tape, budget: usize, seed: u64) -> Result<(Settings, Score)> {
+fn search_model<B: Baseline>(tape: &Tape, tuning: Tuning) -> Result<(Settings, Score)> {
+    let Tuning { budget, seed, only_windows } = tuning;
     let from = |tape: &Tape, start: Settings, budget: usize, round: u64| {
         let seed = seed.wrapping_mul(5).wrapping_add(round);
         let plan = Plan { objective: OBJECTIVE, budget, seed, width: 4 };
-        search(&space::<B>(start), plan, &|knobs| Ok(read::<B>(knobs).replay(tape)))
+        search(&space::<B>(start, only_windows), plan, &|knobs| Ok(read::<B>(knobs).replay(tape)))
     };
     let leader = |trials: &[Trial]| -> Result<_> {
         let (index, score) = best(trials, OBJECTIVE).context("the budget allows no search")?;

@@ -13,6 +13,9 @@ pub struct Line {
     pub objective: f64,
     /// How many settings each baseline was allowed to try.
     pub budget: usize,
+    /// Whether only the baselines' goals and windows were tuned.
+    #[serde(default)]
+    pub only_windows: bool,
     pub hpa: Entry,
     pub knative: Entry,
     #[serde(rename = "ray-serve")]

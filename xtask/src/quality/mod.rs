@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use case::{Case, OBJECTIVE};
+use case::{Case, OBJECTIVE, Tuning};
 use line::Line;
 use models::{Baseline, Hpa, Knative, RayServe};
 use rayon::prelude::*;
@@ -54,6 +54,9 @@ pub struct Args {
     /// How many settings each baseline may try, for each trace and start-up time.
     #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u32).range(50..=100_000))]
     budget: u32,
+    /// Tune only the baselines' goals and windows, and not their tolerances, rates and factors.
+    #[arg(long)]
+    only_windows: bool,
     /// Seeds the search.
     #[arg(long, default_value_t = 0)]
     seed: u64,
@@ -146,8 +149,7 @@ struct Judge {
     saved: Vec<Line>,
     rerun: bool,
     warm_up: Span,
-    budget: usize,
-    seed: u64,
+    tuning: Tuning,
 }
 
 impl Judge {
@@ -169,8 +171,11 @@ impl Judge {
             ray_serve: load(RayServe::NAME, RayServe::NAME)?,
             rerun: args.rerun,
             warm_up,
-            budget: args.budget as usize,
-            seed: args.seed,
+            tuning: Tuning {
+                budget: args.budget as usize,
+                seed: args.seed,
+                only_windows: args.only_windows,
+            },
         })
     }
 
@@ -195,8 +200,8 @@ impl Judge {
         let (trace, clairvoyant) = (input.name.clone(), case.clairvoyant());
         // The floor shows that the file was also read, and scored, in the same way.
         let same = |line: &&Line| {
-            (&line.sha256, line.start_up_s, &line.clairvoyant)
-                == (&input.sha256, start_up_s, &clairvoyant)
+            (&line.sha256, line.start_up_s, &line.clairvoyant, line.only_windows)
+                == (&input.sha256, start_up_s, &clairvoyant, self.tuning.only_windows)
         };
         if let Some(saved) = self.saved.iter().find(same) {
             let mut line = Line { trace, forecast: None, ..saved.clone() };
@@ -210,13 +215,13 @@ impl Judge {
             }
             return Ok(line);
         }
-        let (tape, budget, seed) = (Tape::new(&case.simulation), self.budget, self.seed);
+        let (tape, tuning) = (Tape::new(&case.simulation), self.tuning);
         let (hpa, (knative, ray_serve)) = rayon::join(
-            || case.tune::<Hpa>(&self.hpa, &tape, budget, seed),
+            || case.tune::<Hpa>(&self.hpa, &tape, tuning),
             || {
                 rayon::join(
-                    || case.tune::<Knative>(&self.knative, &tape, budget, seed),
-                    || case.tune::<RayServe>(&self.ray_serve, &tape, budget, seed),
+                    || case.tune::<Knative>(&self.knative, &tape, tuning),
+                    || case.tune::<RayServe>(&self.ray_serve, &tape, tuning),
                 )
             },
         );
@@ -225,7 +230,8 @@ impl Judge {
             sha256: input.sha256.clone(),
             start_up_s,
             objective: OBJECTIVE,
-            budget,
+            budget: tuning.budget,
+            only_windows: tuning.only_windows,
             hpa: hpa?,
             knative: knative?,
             ray_serve: ray_serve?,

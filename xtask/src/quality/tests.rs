@@ -41,7 +41,7 @@ fn agrees_with_its_policy<B: Baseline>() -> Result<()> {
         let case = Case::new(&trace, Span::seconds(start_up_s), SHORT_WARM_UP)?;
         let tape = Tape::new(&case.simulation);
         let plan = Plan { objective: 0.05, budget: 56, seed, width: 16 };
-        let space = case::space::<B>(serde_json::from_value(start)?);
+        let space = case::space::<B>(serde_json::from_value(start)?, false);
         let trials = search(&space, plan, &|knobs| Ok(case::read::<B>(knobs).replay(&tape)));
         for trial in trials.iter().step_by(8) {
             let baseline = case::read::<B>(&trial.settings);
@@ -95,6 +95,18 @@ fn baselines_land_on_the_objective_and_can_be_used_again() -> Result<()> {
     std::fs::write(&saved, altered.to_string())?;
     let rerun = args(&["-", "--rerun", "--baselines", &saved.to_string_lossy()]);
     assert_eq!(Judge::new(&rerun, SHORT_WARM_UP)?.line(&input, 60)?, line);
+    Ok(())
+}
+
+#[test]
+fn with_only_windows_the_other_settings_keep_their_defaults() -> Result<()> {
+    let judge = Judge::new(&args(&["-", "--budget", "100", "--only-windows"]), SHORT_WARM_UP)?;
+    let printed = serde_json::to_value(judge.line(&generated(60, 1.0), 60)?)?;
+    let down = &printed["hpa"]["settings"]["behavior"]["scaleDown"];
+    assert_eq!((&down["tolerance"], &down["policies"][0]["value"]), (&json!(0.1), &json!(100)));
+    assert_ne!(down["stabilizationWindowSeconds"], json!(300));
+    assert_eq!(printed["knative"]["settings"]["max_scale_down_rate"], json!(2.0));
+    assert_eq!(printed["ray-serve"]["settings"]["upscaling_factor"], json!(1.0));
     Ok(())
 }
 

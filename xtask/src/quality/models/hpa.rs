@@ -38,6 +38,7 @@ impl Baseline for Hpa {
         "down_percent=1..100",
         "down_period_s=15..1800:15",
     ];
+    const WINDOWS: &[&str] = &["up_window_s", "down_window_s"];
 
     fn starts() -> [Value; 3] {
         let start = |window, tolerance, up, down, period| {

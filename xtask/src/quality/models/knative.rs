@@ -58,6 +58,7 @@ impl Baseline for Knative {
         "panic_threshold_percentage=110..1000",
         "down_rate=0.001..100",
     ];
+    const WINDOWS: &[&str] = &["stable_window_s", "scale_down_delay_s", "panic_window_percentage"];
 
     fn starts() -> [Value; 3] {
         let start = |window, threshold, rate| {

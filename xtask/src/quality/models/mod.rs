@@ -22,6 +22,8 @@ pub const GOAL: &str = "goal=0.1..2.0";
 pub trait Baseline: DeserializeOwned {
     const NAME: &str;
     const SPACE: &[&str];
+    /// The keys of its space that are windows or delays.
+    const WINDOWS: &[&str];
 
     /// Where searches start: the defaults, a way that reacts at once, and one that averages.
     fn starts() -> [Value; 3];

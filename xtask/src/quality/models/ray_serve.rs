@@ -45,6 +45,7 @@ impl Baseline for RayServe {
         "look_back_period_s=15..21600:15",
         "aggregation_function=mean,max",
     ];
+    const WINDOWS: &[&str] = &["upscale_delay_s", "downscale_delay_s", "look_back_period_s"];
 
     fn starts() -> [Value; 3] {
         let start = |up, down, look_back, aggregation| {
