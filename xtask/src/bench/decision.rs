@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -103,17 +103,17 @@ fn one_round(policy: &Arc<dyn Policy>) -> Result<Times> {
     let mut now = Timestamp(1_800_000_000_000);
     scaler.target_mut(0).observe(now, Observation::steady(REPLICAS));
 
-    // We sum over replicas as a reading arrives, so that is timed too.
-    let mut readings = (1..=CALLS as u64)
-        .map(|it| reading(now + Span::seconds(it)))
-        .collect::<Vec<_>>()
-        .into_iter();
     let mut last: Option<Tick> = None;
-    let whole = microseconds(|| {
+    let mut spent = Duration::ZERO;
+    for _ in 0..CALLS {
         now = now + Span::seconds(1);
-        scaler.target_mut(0).metrics[0].record(now, Ok(readings.next().unwrap_or_default()));
+        let reading = reading(now);
+        let began = Instant::now();
+        // We sum over replicas as a reading arrives, so that is timed too.
+        scaler.target_mut(0).metrics[0].record(now, Ok(reading));
         last = scaler.step(now, 0).ok();
-    });
+        spent += began.elapsed();
+    }
     let tick = last.context("the target was not read")?;
     let reason = tick.verdicts[0].explanation();
     ensure!(reason.starts_with("20 requests on 10 ready"), "the decision was: {reason}");
@@ -122,7 +122,9 @@ fn one_round(policy: &Arc<dyn Policy>) -> Result<Times> {
     let queries = Arc::new(Snapshot { world, now, verdicts: Arc::default() });
     let (context, limits) = (&tick.calls[0].context, Limits::DEFAULT);
     let call = || Call { context, queries: queries.clone(), limits, seed: 0 };
-    Ok(Times { whole, policy: microseconds(|| drop(black_box(policy.decide(call())))) })
+    let began = Instant::now();
+    (0..CALLS).for_each(|_| drop(black_box(policy.decide(call()))));
+    Ok(Times { whole: microseconds_each(spent), policy: microseconds_each(began.elapsed()) })
 }
 
 fn reading(at: Timestamp) -> Measurement {
@@ -136,8 +138,6 @@ fn reading(at: Timestamp) -> Measurement {
     Measurement::by_replica((0..REPLICAS).map(reading).collect())
 }
 
-fn microseconds(mut call: impl FnMut()) -> f64 {
-    let began = Instant::now();
-    (0..CALLS).for_each(|_| call());
-    began.elapsed().as_secs_f64() * 1e6 / CALLS as f64
+fn microseconds_each(all: Duration) -> f64 {
+    all.as_secs_f64() * 1e6 / CALLS as f64
 }
