@@ -57,7 +57,7 @@ open_set! {
         Operator = "operator",
         /// Someone else, on the platform.
         Outside = "outside",
-        /// The host, taking a change of a pool back: a launch failed, or a drain was refused.
+        /// The host, taking a change back: a launch failed, a drain was refused, or a call came late.
         Recovery = "recovery",
     }
 }
