@@ -10,7 +10,9 @@ use sha2::{Digest, Sha256};
 
 use crate::tools;
 
-const BESIDE_THE_BINARY: [&str; 5] = ["LICENSE", "README.md", "docs", "deploy", "wit"];
+const BESIDE_THE_BINARY: [&str; 6] =
+    ["LICENSE", "README.md", "docs", "deploy", "example-policies", "wit"];
+const LEFT_BY_BUILDS: [&str; 4] = [".trimtab", "__pycache__", "node_modules", "target"];
 
 /// Writes the archive and its checksum into `target/dist`, and tries the binary that is in it.
 pub fn run() -> Result<()> {
@@ -21,7 +23,8 @@ pub fn run() -> Result<()> {
     fs::create_dir_all(&folder)?;
     let mut pack = Command::new("tar");
     pack.args(["--create", "--gzip", "--owner=0", "--group=0", "--sort=name", "--file"]);
-    pack.arg(&archive).arg(format!("--transform=s,^,{name}/,"));
+    pack.arg(&archive).args(LEFT_BY_BUILDS.map(|name| format!("--exclude={name}")));
+    pack.arg(format!("--transform=s,^,{name}/,"));
     pack.arg("-C").arg(&release).arg("trimtab").arg("-C").arg(crate::root());
     tools::run(pack.args(BESIDE_THE_BINARY))?;
     let digest = hex::encode(Sha256::digest(fs::read(&archive)?));
