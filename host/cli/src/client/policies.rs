@@ -82,10 +82,9 @@ fn describe(detail: &VersionDetail) -> anyhow::Result<()> {
     if let Some(note) = &version.note {
         field("Note", note)?;
     }
-    if let Some(settings) =
-        detail.settings_schema.as_ref().and_then(|it| it["properties"].as_object())
-    {
-        field("Settings", settings.keys().map(String::as_str).collect::<Vec<_>>().join(", "))?;
+    let settings = detail.settings_schema.as_ref().map(setting_names).unwrap_or_default();
+    if !settings.is_empty() {
+        field("Settings", settings.join(", "))?;
     }
     field("Trial", format!("{} fuel, {}", trial.fuel, Bytes(trial.memory_bytes).rounded()))?;
     if let Some(fault) = &trial.fault {
@@ -93,6 +92,14 @@ fn describe(detail: &VersionDetail) -> anyhow::Result<()> {
         fault.message.lines().try_for_each(|line| field("", line))?;
     }
     Ok(field("Used by", if used_by.is_empty() { "no scaler".into() } else { used_by.join(", ") })?)
+}
+
+/// A schema's own properties, after those of the part of it that it refers to.
+fn setting_names(schema: &serde_json::Value) -> Vec<&str> {
+    let referred = schema["$ref"].as_str().and_then(|to| schema.pointer(to.strip_prefix('#')?));
+    let parts = referred.into_iter().chain([schema]);
+    let properties = parts.filter_map(|part| part["properties"].as_object());
+    properties.flat_map(|it| it.keys().map(String::as_str)).collect()
 }
 
 #[derive(clap::Args)]
@@ -246,5 +253,21 @@ impl Delete {
         };
         self.remote.open()?.call(Method::DELETE, &path).bytes()?;
         self.remote.print_done(json!({ "deleted": deleted }), &format!("Deleted {deleted}."))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::setting_names;
+
+    #[test]
+    fn settings_behind_a_reference_are_named_too() {
+        let shared = json!({"properties": {"goal": {}}});
+        let schema =
+            json!({"$ref": "#/$defs/all", "properties": {"targets": {}}, "$defs": {"all": shared}});
+        assert_eq!(setting_names(&schema), ["goal", "targets"]);
+        assert!(setting_names(&json!({"$ref": "#/nowhere"})).is_empty());
     }
 }

@@ -78,7 +78,8 @@ async fn check(args: Args) -> anyhow::Result<()> {
     let mut config =
         ConfigFile::new(args.config.clone(), sandbox, Clock::system()).with_registry(registry);
     let plan = block_in_place(|| config.load())?;
-    say!("{} is valid:", args.config.display())?;
+    let rest = if plan.scalers.is_empty() { ", and has no scalers" } else { ":" };
+    say!("{} is valid{rest}", args.config.display())?;
     for spec in plan.scalers.iter().map(|blueprint| &blueprint.spec) {
         let targets =
             spec.targets.iter().map(|it| format!("{} ({} to {})", it.name, it.min, it.max));

@@ -58,6 +58,7 @@ impl Token {
 /// An error reads as a clause after the file's name.
 pub(crate) fn read_secret(path: &Path) -> Result<String, String> {
     trimtab_input::read_text(path, MAX_BYTES).map_err(|_| match std::fs::File::open(path) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => "does not exist".into(),
         Err(error) => format!("cannot be read: {}", error.kind()),
         Ok(_) => format!("is not a text file of up to {MAX_BYTES} bytes"),
     })

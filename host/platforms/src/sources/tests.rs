@@ -197,7 +197,7 @@ async fn credentials_come_from_files_and_may_be_rotated() {
     fs::remove_file(&password).unwrap();
     rig.answer(200, "4").await;
     let why = rig.value("$").await.unwrap_err().to_string();
-    assert!(why.ends_with("password_file: the file cannot be read: entity not found"), "{why}");
+    assert!(why.ends_with("password_file: the file does not exist"), "{why}");
 }
 
 #[test]
