@@ -1,6 +1,5 @@
 //! Gathers entries from all scalers into shared commits, and knows whether the store is working.
 
-use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -10,6 +9,7 @@ use tokio::time::{Instant, sleep, timeout};
 use trimtab_core::Timestamp;
 
 use crate::pasts::Pasts;
+use crate::queue::{Queue, Queued};
 use crate::{Change, Durability, Entry, Past, PastQuery, Result, Store, StoreError};
 
 /// How long an entry that nobody waits for may wait for company. A crash loses at most this much.
@@ -17,8 +17,6 @@ const GATHER: Duration = Duration::from_millis(500);
 const RETRY: Duration = Duration::from_secs(1);
 /// A write that takes longer counts as a failure, until it ends.
 const DEADLINE: Duration = Duration::from_secs(10);
-/// How many entries wait for a failed store. Beyond it, samples go first.
-const MAX_WAITING: usize = 200_000;
 
 #[derive(Clone)]
 pub struct Journal(Arc<Shared>);
@@ -34,18 +32,6 @@ struct Shared {
     filled: Notify,
     /// Someone is waiting for it.
     urgent: Notify,
-}
-
-#[derive(Default)]
-struct Queue {
-    entries: Vec<Queued>,
-    waiters: Vec<oneshot::Sender<Result<()>>>,
-}
-
-struct Queued {
-    entry: Entry,
-    /// Its writer is told of a failure, and carries on as if it had never asked.
-    awaited: bool,
 }
 
 impl Journal {
@@ -182,9 +168,8 @@ impl Shared {
                 .zip(awaited)
                 .filter(|(entry, awaited)| !awaited && is_tried_again(entry, error));
             let again = again.map(|(entry, awaited)| Queued { entry: entry.clone(), awaited });
-            let mut queue = self.queue.lock();
-            queue.entries.splice(..0, again);
-            queue.shed();
+            let again = again.collect();
+            self.queue.lock().put_back(again);
         }
         self.set_failure(result.clone().err());
         for waiter in waiters {
@@ -211,66 +196,5 @@ fn is_tried_again(entry: &Entry, after: &StoreError) -> bool {
         Entry::Component { .. } => true,
         Entry::Catalog(change) if matches!(**change, Change::Used { .. }) => true,
         _ => *after != StoreError::Fenced,
-    }
-}
-
-impl Queue {
-    fn is_idle(&self) -> bool {
-        self.entries.is_empty() && self.waiters.is_empty()
-    }
-
-    fn shed(&mut self) {
-        if self.entries.len() <= MAX_WAITING {
-            return;
-        }
-        let dispensable = |entry: &Entry| {
-            matches!(entry, Entry::Series { .. } | Entry::Summary { .. } | Entry::Decision { .. })
-        };
-        self.entries.retain(|queued| queued.awaited || !dispensable(&queued.entry));
-        // Or states, which change at every tick, would crowd out the scale events.
-        let mut seats = HashSet::new();
-        self.entries.reverse();
-        self.entries.retain(|queued| match &queued.entry {
-            Entry::State { seat, .. } => {
-                queued.awaited
-                    || seats.insert((seat.scaler.clone(), seat.role.as_str(), seat.digest.clone()))
-            }
-            _ => true,
-        });
-        self.entries.reverse();
-        let mut excess = self.entries.len().saturating_sub(MAX_WAITING / 2);
-        tracing::warn!(
-            "too much waits for the journal: dropped its samples, and {excess} older entries"
-        );
-        self.entries.retain(|queued| {
-            let dropped = excess > 0 && !queued.awaited;
-            excess -= usize::from(dropped);
-            !dropped
-        });
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use trimtab_core::tick::Role;
-
-    use super::*;
-    use crate::SeatKey;
-
-    #[test]
-    fn a_flood_of_states_does_not_push_out_the_history() {
-        let seat = SeatKey { scaler: "a".into(), role: Role::Live, digest: "d".into() };
-        let history = Entry::History { target: "t".into(), data: Default::default() };
-        let states = (0..MAX_WAITING)
-            .map(|it| Entry::State { seat: seat.clone(), state: it.to_string().into() });
-        let entries = [history].into_iter().chain(states);
-        let entries = entries.map(|entry| Queued { entry, awaited: false }).collect();
-        let mut queue = Queue { entries, ..Queue::default() };
-        queue.shed();
-        let kept: Vec<_> = queue.entries.iter().map(|queued| &queued.entry).collect();
-        let last = (MAX_WAITING - 1).to_string().into_bytes();
-        assert!(
-            matches!(kept[..], [Entry::History { .. }, Entry::State { state, .. }] if *state == last)
-        );
     }
 }

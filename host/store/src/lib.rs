@@ -11,6 +11,7 @@ mod location;
 mod past;
 mod pasts;
 pub mod postgres;
+mod queue;
 mod retention;
 mod sql;
 pub mod sqlite;

@@ -1,0 +1,160 @@
+//! What waits to be written, and what is given up first while the store fails.
+
+use std::collections::HashSet;
+
+use tokio::sync::oneshot;
+
+use crate::{Entry, Result};
+
+const MAX_ENTRIES: usize = 200_000;
+/// 48 MB of them: a day of 100 scalers at the default tick, or 100 s of 10,000 at a 1 s tick.
+const MAX_SAMPLES: usize = 3_000_000;
+
+#[derive(Default)]
+pub struct Queue {
+    pub entries: Vec<Queued>,
+    pub waiters: Vec<oneshot::Sender<Result<()>>>,
+}
+
+pub struct Queued {
+    pub entry: Entry,
+    /// Its writer is told of a failure, and carries on as if it had never asked.
+    pub awaited: bool,
+}
+
+impl Queue {
+    pub fn is_idle(&self) -> bool {
+        self.entries.is_empty() && self.waiters.is_empty()
+    }
+
+    /// Takes the entries of a write that failed, ahead of those that came meanwhile.
+    pub fn put_back(&mut self, entries: Vec<Queued>) {
+        self.entries.splice(..0, entries);
+        self.keep_last_states();
+        let mut samples = 0;
+        self.retain_newest_first(|entry| match entry {
+            Entry::Series { data, .. } => {
+                samples += data.raw.len() + data.fine.len() + data.coarse.len();
+                samples <= MAX_SAMPLES
+            }
+            _ => true,
+        });
+        self.shed();
+    }
+
+    pub fn shed(&mut self) {
+        if self.entries.len() <= MAX_ENTRIES {
+            return;
+        }
+        // To half, so that this is not done again for the next entry.
+        let excess = |queue: &Self| queue.entries.len().saturating_sub(MAX_ENTRIES / 2);
+        self.keep_last_states();
+        let samples = self.drop_oldest(excess(self), |entry| {
+            matches!(entry, Entry::Series { .. } | Entry::Summary { .. } | Entry::Decision { .. })
+        });
+        let others = self.drop_oldest(excess(self), |_| true);
+        if samples + others > 0 {
+            tracing::warn!(
+                "too much waits for the journal: dropped {samples} entries of samples, and {others} others"
+            );
+        }
+    }
+
+    /// A state may change at every tick, and only its last matters.
+    fn keep_last_states(&mut self) {
+        let mut seats = HashSet::new();
+        self.retain_newest_first(|entry| match entry {
+            Entry::State { seat, .. } => {
+                seats.insert((seat.scaler.clone(), seat.role.as_str(), seat.digest.clone()))
+            }
+            _ => true,
+        });
+    }
+
+    fn retain_newest_first(&mut self, mut keep: impl FnMut(&Entry) -> bool) {
+        self.entries.reverse();
+        self.entries.retain(|queued| queued.awaited || keep(&queued.entry));
+        self.entries.reverse();
+    }
+
+    /// Returns how many it dropped.
+    fn drop_oldest(&mut self, at_most: usize, may_go: impl Fn(&Entry) -> bool) -> usize {
+        let mut dropped = 0;
+        self.entries.retain(|queued| {
+            let goes = dropped < at_most && !queued.awaited && may_go(&queued.entry);
+            dropped += usize::from(goes);
+            !goes
+        });
+        dropped
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use trimtab_core::model::Sample;
+    use trimtab_core::series::SeriesData;
+    use trimtab_core::tick::Role;
+    use trimtab_core::{Span, Timestamp};
+
+    use super::*;
+    use crate::SeatKey;
+
+    fn queued(entries: impl IntoIterator<Item = Entry>) -> Vec<Queued> {
+        entries.into_iter().map(|entry| Queued { entry, awaited: false }).collect()
+    }
+
+    fn history() -> Entry {
+        Entry::History { target: "t".into(), data: Default::default() }
+    }
+
+    fn state(number: usize) -> Entry {
+        let seat = SeatKey { scaler: "a".into(), role: Role::Live, digest: "d".into() };
+        Entry::State { seat, state: number.to_string().into() }
+    }
+
+    fn series(metric: &str, samples: usize) -> Entry {
+        let raw = vec![Sample { at: Timestamp(0), value: 1.0 }; samples];
+        Entry::Series {
+            target: "t".into(),
+            metric: metric.into(),
+            data: SeriesData { raw, ..SeriesData::default() },
+            raw_from: Timestamp(0),
+            depth: Span::ZERO,
+        }
+    }
+
+    fn names(queue: &Queue) -> Vec<String> {
+        let name = |queued: &Queued| match &queued.entry {
+            Entry::Series { metric, .. } => metric.to_string(),
+            Entry::State { state, .. } => String::from_utf8_lossy(state).into(),
+            _ => "history".into(),
+        };
+        queue.entries.iter().map(name).collect()
+    }
+
+    #[test]
+    fn a_flood_of_states_pushes_out_nothing_else() {
+        let entries = [history(), series("load", 1)].into_iter().chain((0..MAX_ENTRIES).map(state));
+        let mut queue = Queue { entries: queued(entries), ..Queue::default() };
+        queue.shed();
+        assert_eq!(names(&queue), ["history", "load", &(MAX_ENTRIES - 1).to_string()]);
+    }
+
+    #[test]
+    fn a_flood_of_samples_pushes_out_only_the_oldest_of_them() {
+        let flood = (0..MAX_ENTRIES).map(|number| series(&number.to_string(), 0));
+        let entries = queued([history()].into_iter().chain(flood));
+        let mut queue = Queue { entries, ..Queue::default() };
+        queue.shed();
+        assert_eq!(names(&queue)[..2], ["history", &(MAX_ENTRIES / 2 + 1).to_string()]);
+    }
+
+    #[test]
+    fn what_is_put_back_keeps_the_last_state_and_the_newest_samples() {
+        let entries = queued([state(2), series("new", 1)]);
+        let mut queue = Queue { entries, ..Queue::default() };
+        let failed = [series("old", 1), history(), state(1), series("long", MAX_SAMPLES - 1)];
+        queue.put_back(queued(failed));
+        assert_eq!(names(&queue), ["history", "long", "2", "new"]);
+    }
+}
