@@ -107,6 +107,8 @@ impl fmt::Debug for Url {
 
 #[cfg(test)]
 mod tests {
+    use rand::prelude::*;
+
     use super::*;
 
     #[test]
@@ -123,6 +125,17 @@ mod tests {
             read("postgresql://u@localhost"),
             (b"PGPASSWORD".into(), "PGSSLMODE".into(), "PGSSLROOTCERT".into())
         );
+    }
+
+    #[test]
+    fn a_password_stays_hidden_whatever_follows_it() {
+        let parts = "localhost [::1] : 5432 / d ? & = % %2F @ , é sslmode sslkey port host # [";
+        let (parts, mut random) = (Vec::from_iter(parts.split(' ')), StdRng::seed_from_u64(0));
+        for length in (0..10).cycle().take(20_000) {
+            let rest: String = (0..length).map(|_| *parts.choose(&mut random).unwrap()).collect();
+            let url = Url::new(&format!("postgres://u:secret@{rest}"));
+            assert!(!format!("{url} {:?}", url.parse().err()).contains("secret"), "{rest}");
+        }
     }
 
     #[test]

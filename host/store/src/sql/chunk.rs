@@ -128,6 +128,8 @@ fn take_float(last: &mut u64, bytes: &mut &[u8]) -> Option<f64> {
 
 #[cfg(test)]
 mod tests {
+    use rand::prelude::*;
+
     use super::*;
 
     fn samples(pairs: &[(i64, f64)]) -> Vec<Sample> {
@@ -143,6 +145,22 @@ mod tests {
         decode(Timestamp(7), &encode(Timestamp(7), &written), &mut read).unwrap();
         let bits = |it: &[Sample]| it.iter().map(|s| (s.at, s.value.to_bits())).collect::<Vec<_>>();
         assert_eq!(bits(&read), bits(&written));
+    }
+
+    #[test]
+    fn damaged_bytes_never_give_more_records_than_they_could_hold() {
+        let mut random = StdRng::seed_from_u64(0);
+        let whole = encode(Timestamp(0), &samples(&[(-9, 0.1), (5, 7e9), (1 << 40, -2.5)]));
+        for _ in 0..20_000 {
+            let mut bytes = whole.repeat(2);
+            for _ in 0..random.random_range(1..12) {
+                bytes[random.random_range(0..2 * whole.len())] = random.random();
+            }
+            let (mut samples, mut buckets) = (Vec::<Sample>::new(), Vec::<Bucket>::new());
+            decode(Timestamp::MAX, &bytes, &mut samples);
+            decode(Timestamp::MIN, &bytes, &mut buckets);
+            assert!(samples.capacity().max(buckets.capacity()) <= 2 * bytes.len(), "{bytes:?}");
+        }
     }
 
     /// Journals hold these bytes, so they may never mean anything else.

@@ -129,6 +129,9 @@ impl ToSql for Value {
 
 impl From<rusqlite::Error> for StoreError {
     fn from(error: rusqlite::Error) -> Self {
-        Self::Failed(error.to_string())
+        match open::is_damage(&error) || matches!(error, rusqlite::Error::Utf8Error(..)) {
+            true => Self::BadRecord(error.to_string()),
+            false => Self::Failed(error.to_string()),
+        }
     }
 }

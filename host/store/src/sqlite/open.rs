@@ -115,7 +115,7 @@ fn damaged(path: &Path, why: &str) -> StoreError {
     StoreError::Damaged { file: path.display().to_string(), why: why.into() }
 }
 
-fn is_damage(error: &rusqlite::Error) -> bool {
+pub(super) fn is_damage(error: &rusqlite::Error) -> bool {
     matches!(error.sqlite_error_code(), Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt))
 }
 
