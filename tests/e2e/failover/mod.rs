@@ -179,6 +179,31 @@ fn a_frozen_replica_is_fenced_and_its_late_call_is_undone() {
 
 #[test]
 #[ignore = "needs PostgreSQL: run `cargo xtask e2e failover`"]
+fn a_replica_that_is_behind_leaves_free_scalers_to_the_others() {
+    let (site, config) = (Site::new(), fleet(0..6));
+    let [mut a, b, c] = ["a", "b", "c"].map(|name| site.start(name, &config));
+    c.sees_shares(&[("a", 2), ("b", 2), ("c", 2)]);
+    let paused = owners(&c).into_iter().find(|(_, owner)| owner == "a").unwrap().0;
+
+    // Only `b` misses this change, and then cannot read it.
+    b.server.signal(Signal::STOP);
+    a.admin.call("PUT", &format!("/v1/scalers/{paused}/pause"), Value::Null).is(200);
+    c.admin.get(&format!("/v1/scalers/{paused}"));
+    site.postgres.sql("site", "UPDATE overlays SET record = 'x' || record");
+    b.server.signal(Signal::CONT);
+    b.server.wait_for_log("the changes of other replicas were not read");
+
+    assert_eq!(a.server.stop(), Some(0));
+    wait_for("both of them", || {
+        let leases = c.metric("leases");
+        (leases == 4).then_some(()).ok_or(format!("`c` holds {leases}"))
+    });
+    site.postgres.sql("site", "UPDATE overlays SET record = substr(record, 2)");
+    c.sees_shares(&[("b", 3), ("c", 3)]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run `cargo xtask e2e failover`"]
 fn an_outage_of_the_database_holds_every_count_and_moves_no_scaler() {
     let (mut site, config) = (Site::new(), fleet(0..2));
     let (a, b) = (site.start("a", &config), site.start("b", &config));

@@ -99,7 +99,9 @@ impl Api {
         let load = move |registry: &Registry| {
             let is_news = |it: &OverlayRecord| {
                 let revision = serde_json::from_str(&it.record).map(|it: Overlay| it.revision);
-                revision.ok() != controller.overlay(&it.scaler).map(|it| it.revision)
+                // One that cannot be read may be a pause, and must not be passed over.
+                revision.is_err()
+                    || revision.ok() != controller.overlay(&it.scaler).map(|it| it.revision)
             };
             let overlays: BTreeMap<_, _> =
                 restore(registry, stored.into_iter().filter(is_news).collect())?;
@@ -111,6 +113,9 @@ impl Api {
             Ok((overlays, bound))
         };
         let (overlays, bound) = self.with_policies_now(load).await?;
+        if names.is_empty() && overlays.is_empty() {
+            return Ok(());
+        }
 
         let edit = self.controller.edit_here().await?;
         for name in names {

@@ -29,6 +29,15 @@ impl Controller {
         self.0.scalers.lock().get(name).is_some_and(|it| it.handle.is_some())
     }
 
+    /// Whether stopping it may have to wait for a platform.
+    pub(crate) fn is_operating(&self, name: &str) -> bool {
+        let scalers = self.0.scalers.lock();
+        scalers
+            .get(name)
+            .and_then(|it| it.handle.as_ref())
+            .is_some_and(Handle::has_pending_operation)
+    }
+
     /// The health of those that run here, and are `wanted`.
     pub(crate) fn running(&self, wanted: impl Fn(&str) -> bool) -> Vec<(String, Health)> {
         let (now, scalers) = (self.clock().now(), self.0.scalers.lock());

@@ -15,7 +15,7 @@ use super::share::share;
 use super::silence::BEAT;
 use crate::controller::{Controller, Roster};
 
-const LONGEST_CATCHING_UP: Duration = Duration::from_secs(10);
+const LONGEST_CATCHING_UP: Duration = Duration::from_secs(2);
 
 /// Changes that come in a rush share a round.
 const LEAST_PAUSE: Duration = Duration::from_millis(50);
@@ -36,6 +36,8 @@ pub struct Holder {
     /// The scalers that may run here, each with the targets that its lease holds.
     held: Roster,
     offered: Option<Offer>,
+    /// It could not put the API's changes into effect in time, and so offers only what it holds.
+    is_behind: bool,
     /// What each replica knows, as of which of its offers.
     offers: HashMap<Session, (i64, Offer)>,
 }
@@ -66,7 +68,9 @@ impl Replica {
         let Some((roster, digests)) = controller.run_leased(&holder.held).await else {
             return Ok(());
         };
-        let offer = Offer { scalers: roster.keys().cloned().collect(), digests };
+        holder.is_behind = holder.is_behind && timeout(BEAT, self.catch_up()).await.is_err();
+        let can_run = |name: &&String| !holder.is_behind || holder.held.contains_key(*name);
+        let offer = Offer { scalers: roster.keys().filter(can_run).cloned().collect(), digests };
         if holder.offered.as_ref() != Some(&offer) {
             holder.offered = None;
             self.cluster.offer(session, self.next_statement(), &offer).await?;
@@ -89,8 +93,16 @@ impl Replica {
                 && holder.held.get(name).is_some_and(|it| roster.get(name) == Some(it))
         };
         let leaving = owners.into_iter().filter(|(name, owner)| *owner == session && !stays(name));
-        let leaving = leaving.map(|(name, _)| name).take(AT_ONCE).collect();
-        self.release(holder, controller, leaving).await
+        // A call that hangs must not keep all the others from their next owner.
+        let (slow, quick): (Vec<_>, Vec<_>) =
+            leaving.map(|(name, _)| name).partition(|name| controller.is_operating(name));
+        let mut leaving = if quick.is_empty() { slow } else { quick };
+        leaving.truncate(AT_ONCE);
+        self.release(holder, controller, leaving).await?;
+        match holder.is_behind {
+            true => Err(StoreError::Failed("this replica is behind on the API's changes".into())),
+            false => Ok(()),
+        }
     }
 
     async fn our_share(
@@ -136,8 +148,11 @@ impl Replica {
         self.leases.write().owners.extend(taken.iter().map(|name| (name.clone(), session)));
         // They must start with every pause, pin and promotion, and with their shadows' progress.
         // If that takes long, the next round frees them for a replica that can run them.
-        let late = |_| StoreError::Failed("this replica is behind on the API's changes".into());
-        timeout(LONGEST_CATCHING_UP, self.catch_up()).await.map_err(late)??;
+        let Ok(caught_up) = timeout(LONGEST_CATCHING_UP, self.catch_up()).await else {
+            holder.is_behind = true;
+            return Ok(());
+        };
+        caught_up?;
         controller.resume_shadows(self.cluster.overlays(&taken).await?);
 
         self.counters.taken.inc_by(taken.len() as u64);

@@ -120,6 +120,10 @@ impl Handle {
         now.since(Timestamp(self.pulse.pending_since.load(Ordering::Relaxed)))
     }
 
+    pub fn has_pending_operation(&self) -> bool {
+        self.pulse.pending_since.load(Ordering::Relaxed) != Timestamp::MAX.0
+    }
+
     /// Tells it at once, and returns what waits for its end.
     pub fn stop(self) -> impl Future<Output = ()> {
         drop(self.definition);
@@ -132,8 +136,9 @@ impl Handle {
         self.stop()
     }
 
+    /// Waiting for the store is not a stopped loop: a restart would only begin that again.
     pub fn is_stalled(&self, now: Timestamp) -> bool {
-        now > Timestamp(self.pulse.expected.load(Ordering::Relaxed)) + GRACE
+        !self.is_restoring() && now > Timestamp(self.pulse.expected.load(Ordering::Relaxed)) + GRACE
     }
 
     pub fn is_restoring(&self) -> bool {
@@ -181,7 +186,7 @@ async fn supervise(services: Arc<Services>, mut inbox: Inbox) {
         match AssertUnwindSafe(life).catch_unwind().await {
             Ok(Ok(())) => return,
             Ok(Err(error)) => {
-                // Waiting for the store is not a stopped loop: a restart would not help.
+                // After a panic it does not count as restoring.
                 inbox.beat(services.clock.now());
                 if !std::mem::replace(&mut complained, true) {
                     tracing::error!("not scaling until its history can be read: {error}");
