@@ -6,7 +6,7 @@ mod samples;
 use std::collections::VecDeque;
 
 pub use backfill::{Backfill, Measurements, Page};
-use samples::{Samples, push_snugly, shrink};
+use samples::Samples;
 
 use crate::model::Sample;
 use crate::time::{Span, Timestamp};
@@ -55,8 +55,19 @@ fn fold_into(buckets: &mut VecDeque<Bucket>, item: &Bucket, width: Span) {
     let start = item.start.floor(width);
     match buckets.back_mut() {
         Some(last) if last.start == start => last.merge(item),
-        _ => push_snugly(buckets, Bucket { start, ..*item }),
+        _ => {
+            if buckets.len() == buckets.capacity() {
+                buckets.reserve_exact(spare_room(buckets.len()));
+            }
+            buckets.push_back(Bucket { start, ..*item });
+        }
     }
+}
+
+/// Doubling would leave a third of the memory unused, on average. With this much, an hour's
+/// buckets never move once they are restored.
+fn spare_room(length: usize) -> usize {
+    length / 12 + 2
 }
 
 /// Part of a series, as it goes to and comes from the journal. Each list is oldest first.
@@ -117,9 +128,11 @@ impl Series {
         }
         self.saved_until = self.raw.newest().unwrap_or(Timestamp::MIN);
         self.forget(now);
-        self.raw.shrink();
-        shrink(&mut self.fine);
-        shrink(&mut self.coarse);
+        for buckets in [&mut self.fine, &mut self.coarse] {
+            let room = spare_room(buckets.len());
+            buckets.reserve_exact(room);
+            buckets.shrink_to(buckets.len() + room);
+        }
     }
 
     /// Adds a sample. One at the time of the newest replaces it; an earlier one means that the

@@ -10,12 +10,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
-use trimtab_core::Span;
 use trimtab_core::history::{History, MAX_EVENTS};
 use trimtab_core::metric::MetricState;
 use trimtab_core::model::{Cause, Sample};
-use trimtab_core::series::Series;
+use trimtab_core::series::{Series, SeriesData};
 use trimtab_core::spec::MetricSpec;
+use trimtab_core::{Span, Timestamp};
 use trimtab_platforms::Clock;
 use trimtab_store::sqlite::SqliteStore;
 use trimtab_store::{Durability, Entry, Store};
@@ -25,6 +25,7 @@ use super::served::Served;
 
 /// About what the simulated load brings about.
 const BETWEEN_EVENTS: Span = Span::minutes(6);
+const DEPTH: Span = Span::hours(1);
 const EVENTS_A_DAY: usize = 240;
 
 #[derive(Clone, Copy, Serialize)]
@@ -153,30 +154,41 @@ async fn write_past(data: &Path, case: Case) -> Result<()> {
     }
     let history = history.take_unsaved().context("no history")?;
 
-    let mut series = Series::new(Span::ZERO, Span::hours(1));
-    for back in (0..4000).rev() {
-        let value = 12.0 + (back as f64).sin();
-        series.push(Sample { at: now - Span::seconds(back), value });
-    }
-    let (depth, raw_from) = (series.depth(), series.raw_from().context("no samples")?);
-    let data = series.take_unsaved().context("no samples")?;
     let key = |name| MetricState::new(MetricSpec::new(name)).key();
-    let keys = ["ready".into(), key("ongoing_requests"), key("queued_requests")].map(Arc::from);
+    let series = [
+        full_series("ready".into(), now, |back| (6 + back / 360 % 2) as f64)?,
+        full_series(key("ongoing_requests"), now, |back| 12.0 + (back as f64).sin())?,
+        full_series(key("queued_requests"), now, |back| (back % 3) as f64)?,
+    ];
 
     for first in (0..case.scalers).step_by(100) {
         let mut entries = Vec::new();
         for number in first..first + 100 {
             let target: Arc<str> = format!("fleet/web-{number}").into();
-            entries.extend(keys.clone().map(|metric| Entry::Series {
+            entries.extend(series.clone().map(|(metric, data, raw_from)| Entry::Series {
                 target: target.clone(),
                 metric,
-                data: data.clone(),
+                data,
                 raw_from,
-                depth,
+                depth: DEPTH,
             }));
             entries.push(Entry::History { target, data: history.clone() });
         }
         store.write(now, entries.into(), Durability::Process).await?;
     }
     Ok(())
+}
+
+/// With the time of its oldest single sample. `value` is given a sample's age in seconds.
+fn full_series(
+    key: String,
+    now: Timestamp,
+    value: fn(u64) -> f64,
+) -> Result<(Arc<str>, SeriesData, Timestamp)> {
+    let mut series = Series::new(Span::ZERO, DEPTH);
+    for back in (0..4000).rev() {
+        series.push(Sample { at: now - Span::seconds(back), value: value(back) });
+    }
+    let raw_from = series.raw_from().context("no samples")?;
+    Ok((key.into(), series.take_unsaved().context("no samples")?, raw_from))
 }

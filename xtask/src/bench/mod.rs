@@ -24,8 +24,8 @@ pub struct Args {
     /// Print decision and fleet as one JSON object.
     #[arg(long)]
     json: bool,
-    /// How long each run of fleet is watched.
-    #[arg(long, default_value_t = 60, value_parser = clap::value_parser!(u64).range(5..=86_400))]
+    /// How long each run of fleet is watched. Series reach their full size within two minutes.
+    #[arg(long, default_value_t = 150, value_parser = clap::value_parser!(u64).range(5..=86_400))]
     seconds: u64,
     /// Measure this `trimtab`, instead of building one. Not for decision and retention, which link it.
     #[arg(long, value_name = "FILE")]

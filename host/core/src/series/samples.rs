@@ -1,4 +1,7 @@
-//! Single samples, oldest first, in 12 bytes each: they are most of a large controller's memory.
+//! Single samples, oldest first. They are most of a large controller's memory.
+//!
+//! They lie in blocks of one size, because thousands of buffers that all grow in the same minute
+//! leave holes in the heap that none of them fits.
 
 use std::collections::VecDeque;
 
@@ -7,65 +10,83 @@ use crate::time::{Span, Timestamp};
 
 /// More than any series keeps, and half of what an offset can hold.
 const LONGEST: Span = Span(u32::MAX as u64 / 2);
+const BLOCK: usize = 30;
 
-#[derive(Clone, Copy, Debug)]
-#[repr(C, packed(4))]
-struct Packed {
-    offset_ms: u32,
-    value: f64,
+#[derive(Clone, Debug)]
+struct Block {
+    offsets_ms: Box<[u32; BLOCK]>,
+    values: Values,
+}
+
+#[derive(Clone, Debug)]
+enum Values {
+    /// As a ready count or an empty queue mostly is.
+    Same(f64),
+    Each(Box<[f64; BLOCK]>),
+}
+
+impl Values {
+    fn get(&self, place: usize) -> f64 {
+        match self {
+            Self::Same(value) => *value,
+            Self::Each(values) => values[place],
+        }
+    }
+
+    fn set(&mut self, place: usize, value: f64) {
+        match self {
+            Self::Same(same) if same.to_bits() == value.to_bits() => {}
+            Self::Same(same) => {
+                let mut values = Box::new([*same; BLOCK]);
+                values[place] = value;
+                *self = Self::Each(values);
+            }
+            Self::Each(values) => values[place] = value,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Samples {
     origin: Timestamp,
-    items: VecDeque<Packed>,
-}
-
-/// Doubling would leave a third of the memory unused, on average.
-fn spare_room(length: usize) -> usize {
-    length / 16 + 2
-}
-
-pub fn push_snugly<T>(items: &mut VecDeque<T>, item: T) {
-    if items.len() == items.capacity() {
-        items.reserve_exact(spare_room(items.len()));
-    }
-    items.push_back(item);
-}
-
-/// Leaves room for the next few, so that a restored series does not move at once.
-pub fn shrink<T>(items: &mut VecDeque<T>) {
-    items.shrink_to(items.len() + spare_room(items.len()));
+    blocks: VecDeque<Block>,
+    /// The places that are in use, counted from the start of the first block.
+    first: usize,
+    end: usize,
 }
 
 impl Samples {
     /// `samples` are oldest first.
     pub fn of(samples: &[Sample]) -> Self {
-        let Some(newest) = samples.last() else { return Self::default() };
-        let samples = &samples[samples.partition_point(|it| newest.at.since(it.at) > LONGEST)..];
-        let origin = samples[0].at;
-        let pack =
-            |it: &Sample| Packed { offset_ms: it.at.since(origin).0 as u32, value: it.value };
-        let mut items = VecDeque::with_capacity(samples.len() + spare_room(samples.len()));
-        items.extend(samples.iter().map(pack));
-        Self { origin, items }
+        let mut all = Self::default();
+        samples.iter().for_each(|sample| all.push(*sample));
+        all
     }
 
-    fn unpack(&self, packed: &Packed) -> Sample {
-        Sample { at: self.origin + Span(packed.offset_ms.into()), value: packed.value }
+    fn get(&self, place: usize) -> Sample {
+        let (block, place) = (&self.blocks[place / BLOCK], place % BLOCK);
+        let at = self.origin + Span(block.offsets_ms[place].into());
+        Sample { at, value: block.values.get(place) }
     }
 
     /// `sample` is not older than the newest.
     pub fn push(&mut self, sample: Sample) {
-        if self.items.is_empty() || sample.at.since(self.origin) > LONGEST.times(2) {
-            self.forget_before(sample.at - LONGEST);
-            let oldest = self.oldest().unwrap_or(sample.at);
-            let shift = self.items.front().map_or(0, |first| first.offset_ms);
-            self.items.iter_mut().for_each(|item| item.offset_ms -= shift);
-            self.origin = oldest;
+        if self.first == self.end {
+            self.origin = sample.at;
+        } else if sample.at.since(self.origin) > LONGEST.times(2) {
+            let kept = self.between(sample.at - LONGEST, Timestamp::MAX).chain([sample]);
+            *self = Self::of(&kept.collect::<Vec<_>>());
+            return;
         }
-        let offset_ms = sample.at.since(self.origin).0 as u32;
-        push_snugly(&mut self.items, Packed { offset_ms, value: sample.value });
+        let (block, place) = (self.end / BLOCK, self.end % BLOCK);
+        if place == 0 {
+            let (offsets_ms, values) = (Box::default(), Values::Same(sample.value));
+            self.blocks.push_back(Block { offsets_ms, values });
+        }
+        let block = &mut self.blocks[block];
+        block.offsets_ms[place] = sample.at.since(self.origin).0 as u32;
+        block.values.set(place, sample.value);
+        self.end += 1;
     }
 
     pub fn oldest(&self) -> Option<Timestamp> {
@@ -78,37 +99,48 @@ impl Samples {
 
     /// The time of the oldest of the newest `count`.
     pub fn reach_of(&self, count: usize) -> Option<Timestamp> {
-        self.items.get(self.items.len().saturating_sub(count)).map(|it| self.unpack(it).at)
+        let place = self.end.saturating_sub(count).max(self.first);
+        (place < self.end).then(|| self.get(place).at)
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = Sample> {
-        self.items.iter().map(|it| self.unpack(it))
+        (self.first..self.end).map(|place| self.get(place))
     }
 
     pub fn between(&self, from: Timestamp, until: Timestamp) -> impl Iterator<Item = Sample> {
-        let first = self.count_before(from);
-        self.items.range(first..self.count_before(until).max(first)).map(|it| self.unpack(it))
+        (self.place_of(from)..self.place_of(until)).map(|place| self.get(place))
     }
 
     pub fn forget_before(&mut self, time: Timestamp) {
-        self.items.drain(..self.count_before(time));
+        let first = self.place_of(time);
+        self.blocks.drain(..first / BLOCK);
+        self.first = first % BLOCK;
+        self.end -= first - self.first;
     }
 
     pub fn forget_from(&mut self, time: Timestamp) {
-        self.items.truncate(self.count_before(time));
+        self.end = self.place_of(time);
+        self.blocks.truncate(self.end.div_ceil(BLOCK));
     }
 
-    pub fn shrink(&mut self) {
-        shrink(&mut self.items);
-    }
-
-    fn count_before(&self, time: Timestamp) -> usize {
-        self.items.partition_point(|it| self.unpack(it).at < time)
+    /// Of the first sample that is not before `time`.
+    fn place_of(&self, time: Timestamp) -> usize {
+        let (mut low, mut high) = (self.first, self.end);
+        while low < high {
+            let middle = low.midpoint(high);
+            match self.get(middle).at < time {
+                true => low = middle + 1,
+                false => high = middle,
+            }
+        }
+        low
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
@@ -119,5 +151,36 @@ mod tests {
         assert_eq!(samples.iter().collect::<Vec<_>>(), [day(30), day(40), day(50)]);
         samples.push(day(500));
         assert_eq!(samples.iter().collect::<Vec<_>>(), [day(500)]);
+    }
+
+    proptest! {
+        #[test]
+        fn it_holds_what_a_plain_list_would(
+            steps in prop::collection::vec((0..4, 0..100_i64, 0..3_usize), 0..60),
+        ) {
+            let (mut samples, mut list, mut now) = (Samples::default(), Vec::<Sample>::new(), 0);
+            let bits = |sample: Sample| (sample.at, sample.value.to_bits());
+            for (action, count, value) in steps {
+                let back = Timestamp(now - count);
+                if action == 0 {
+                    samples.forget_before(back);
+                    list.retain(|it| it.at >= back);
+                } else if action == 1 {
+                    samples.forget_from(back);
+                    list.retain(|it| it.at < back);
+                    now = back.0;
+                } else {
+                    for at in (now..now + count).map(Timestamp) {
+                        list.push(Sample { at, value: [0.0, -0.0, at.0 as f64][value] });
+                        samples.push(list[list.len() - 1]);
+                    }
+                    now += count;
+                }
+                prop_assert!(samples.iter().map(bits).eq(list.iter().copied().map(bits)));
+                let reach = list.get(list.len().saturating_sub(40)).map(|it| it.at);
+                prop_assert_eq!(samples.reach_of(40), reach);
+                prop_assert!(samples.blocks.len() <= list.len() / BLOCK + 2);
+            }
+        }
     }
 }
