@@ -18,30 +18,44 @@ struct Block {
     values: Values,
 }
 
+/// In the least room that keeps every bit.
 #[derive(Clone, Debug)]
 enum Values {
     /// As a ready count or an empty queue mostly is.
     Same(f64),
-    Each(Box<[f64; BLOCK]>),
+    /// As counts are.
+    Narrow(Box<[f32; BLOCK]>),
+    Wide(Box<[f64; BLOCK]>),
+}
+
+fn narrow(value: f64) -> Option<f32> {
+    Some(value as f32).filter(|narrow| f64::from(*narrow).to_bits() == value.to_bits())
 }
 
 impl Values {
     fn get(&self, place: usize) -> f64 {
         match self {
             Self::Same(value) => *value,
-            Self::Each(values) => values[place],
+            Self::Narrow(values) => values[place].into(),
+            Self::Wide(values) => values[place],
         }
     }
 
     fn set(&mut self, place: usize, value: f64) {
-        match self {
-            Self::Same(same) if same.to_bits() == value.to_bits() => {}
-            Self::Same(same) => {
-                let mut values = Box::new([*same; BLOCK]);
+        match (&mut *self, narrow(value)) {
+            (Self::Same(same), _) if same.to_bits() == value.to_bits() => {}
+            (Self::Same(same), Some(value)) if narrow(*same).is_some() => {
+                let mut values = Box::new([*same as f32; BLOCK]);
                 values[place] = value;
-                *self = Self::Each(values);
+                *self = Self::Narrow(values);
             }
-            Self::Each(values) => values[place] = value,
+            (Self::Narrow(values), Some(value)) => values[place] = value,
+            (Self::Wide(values), _) => values[place] = value,
+            _ => {
+                let mut values = Box::new(std::array::from_fn(|place| self.get(place)));
+                values[place] = value;
+                *self = Self::Wide(values);
+            }
         }
     }
 }
@@ -156,7 +170,7 @@ mod tests {
     proptest! {
         #[test]
         fn it_holds_what_a_plain_list_would(
-            steps in prop::collection::vec((0..4, 0..100_i64, 0..3_usize), 0..60),
+            steps in prop::collection::vec((0..4, 0..100_i64, 0..5_usize), 0..60),
         ) {
             let (mut samples, mut list, mut now) = (Samples::default(), Vec::<Sample>::new(), 0);
             let bits = |sample: Sample| (sample.at, sample.value.to_bits());
@@ -171,7 +185,7 @@ mod tests {
                     now = back.0;
                 } else {
                     for at in (now..now + count).map(Timestamp) {
-                        list.push(Sample { at, value: [0.0, -0.0, at.0 as f64][value] });
+                        list.push(Sample { at, value: [0.0, -0.0, 0.1, at.0 as f64, at.0 as f64 / 7.0][value] });
                         samples.push(list[list.len() - 1]);
                     }
                     now += count;

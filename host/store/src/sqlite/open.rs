@@ -83,7 +83,7 @@ fn migrated(path: &Path, migrations: &[&str]) -> Result<Connection> {
     // A page that many commits change is copied from the log once, so checkpoints are spaced out.
     connection.execute_batch(
         "PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 67108864;
-         PRAGMA wal_autocheckpoint = 4000; PRAGMA cache_size = -16000;",
+         PRAGMA wal_autocheckpoint = 4000; PRAGMA cache_size = -8000;",
     )?;
     migrate(&mut connection, migrations, version)?;
     Ok(connection)
