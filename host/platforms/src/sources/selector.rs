@@ -4,6 +4,8 @@ use regex::{Regex, RegexBuilder};
 
 const MAX_MATCHERS: usize = 32;
 const MAX_COMPILED_BYTES: usize = 256 * 1024;
+/// The compiler recurses, and at its own limit of 250 can overflow a thread's stack.
+const MAX_NESTING: u32 = 32;
 const FORM: &str = r#"a query here is NAME, NAME{label="value", ...} or rate(...) of one, not PromQL; `across` and `window` aggregate"#;
 
 pub struct Selector {
@@ -74,9 +76,10 @@ impl Matcher {
         let test = if operator.ends_with('~') {
             let pattern = RegexBuilder::new(&format!("^(?s:{value})$"))
                 .size_limit(MAX_COMPILED_BYTES)
+                .nest_limit(MAX_NESTING)
                 .build();
             Test::Matches(pattern.map_err(|_| {
-                format!("the pattern for `{label}` is not a regular expression, or is too large")
+                format!("the pattern for `{label}` is not a regular expression, or is too large or too deeply nested")
             })?)
         } else {
             Test::Equals(value)
@@ -100,5 +103,17 @@ pub fn quoted(text: &str) -> Option<(String, &str)> {
             },
             c => value.push(c),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_deeply_nested_pattern_is_refused() {
+        let parse = |depth| Selector::parse(&format!("load{{zone=~\"a{}\"}}", "*".repeat(depth)));
+        assert!(parse(20).is_ok());
+        assert!(parse(200).is_err_and(|why| why.contains("too deeply nested")));
     }
 }
