@@ -50,9 +50,11 @@ function advice({ code, message }) {
 function Dialog({ question }) {
   const ref = useRef(/** @type {HTMLDialogElement | null} */ (null));
   const [{ busy, error }, setState] = useState({ busy: false, error: "" });
+  // The close event comes late, and by then the next question may have been asked.
+  const onClose = () => void (asked.value === question && asked.set(null));
   useLayoutEffect(() => {
     ref.current?.showModal();
-    return () => void (asked.value === question && asked.set(null));
+    return onClose;
   }, []);
   /** @param {SubmitEvent & {currentTarget: HTMLFormElement}} event */
   const onSubmit = async (event) => {
@@ -71,7 +73,7 @@ function Dialog({ question }) {
   const onCancel = (event) => busy && event.preventDefault();
   return el(
     "dialog",
-    { ref, "aria-labelledby": "question", onCancel, onClose: () => asked.set(null) },
+    { ref, "aria-labelledby": "question", onCancel, onClose },
     el(
       "form",
       { onSubmit },
@@ -96,7 +98,7 @@ export function Overlays() {
   }, [told]);
   return box(
     "div",
-    question && h(Dialog, { question }),
+    question && h(Dialog, { question, key: question }),
     el("div.toast", { role: "status" }, told.text || null),
   );
 }
