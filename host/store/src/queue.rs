@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 use crate::{Entry, Result};
 
 const MAX_ENTRIES: usize = 200_000;
-/// 48 MB of them: a day of 100 scalers at the default tick, or 100 s of 10,000 at a 1 s tick.
+/// 48 MB of them. Only thousands of scalers, which save many at once, reach this first.
 const MAX_SAMPLES: usize = 3_000_000;
 
 #[derive(Default)]

@@ -68,7 +68,9 @@ impl Replica {
         let Some((roster, digests)) = controller.run_leased(&holder.held).await else {
             return Ok(());
         };
-        holder.is_behind = holder.is_behind && timeout(BEAT, self.catch_up()).await.is_err();
+        if holder.is_behind && self.catches_up_in_time().await? {
+            holder.is_behind = false;
+        }
         let can_run = |name: &&String| !holder.is_behind || holder.held.contains_key(*name);
         let offer = Offer { scalers: roster.keys().filter(can_run).cloned().collect(), digests };
         if holder.offered.as_ref() != Some(&offer) {
@@ -148,11 +150,10 @@ impl Replica {
         self.leases.write().owners.extend(taken.iter().map(|name| (name.clone(), session)));
         // They must start with every pause, pin and promotion, and with their shadows' progress.
         // If that takes long, the next round frees them for a replica that can run them.
-        let Ok(caught_up) = timeout(LONGEST_CATCHING_UP, self.catch_up()).await else {
+        if !self.catches_up_in_time().await? {
             holder.is_behind = true;
             return Ok(());
-        };
-        caught_up?;
+        }
         controller.resume_shadows(self.cluster.overlays(&taken).await?);
 
         self.counters.taken.inc_by(taken.len() as u64);
@@ -160,6 +161,10 @@ impl Replica {
         holder.held.extend(wanted);
         controller.run_leased(&holder.held).await;
         Ok(())
+    }
+
+    async fn catches_up_in_time(&self) -> Result<bool, StoreError> {
+        Ok(timeout(LONGEST_CATCHING_UP, self.catch_up()).await.ok().transpose()?.is_some())
     }
 
     /// While replicas have different configs, two scalers may name one target.

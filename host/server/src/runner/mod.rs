@@ -122,7 +122,7 @@ impl Runner {
                         self.redefine(blueprint).await;
                         inbox.beat(self.schedule.wake_at());
                     }
-                    if self.tasks.is_empty() {
+                    if self.tasks.is_empty() || self.pending_since().is_some() {
                         inbox.show(self);
                     }
                 }
