@@ -81,6 +81,9 @@ fn a_damaged_or_newer_journal_is_refused_untouched() {
     let scratch = journal();
     let (config, data) = (scratch.path("config.yaml"), scratch.path("data"));
     let (file, log) = (format!("{data}/journal.db"), format!("{data}/journal.db-wal"));
+    // A reader that closed last leaves the log unfolded.
+    let checkpoint = "PRAGMA wal_checkpoint(TRUNCATE)";
+    rusqlite::Connection::open(&file).unwrap().execute_batch(checkpoint).unwrap();
     let whole = fs::read(&file).unwrap();
     let root_of_events = "SELECT rootpage FROM sqlite_schema WHERE name = 'events'";
     let database = rusqlite::Connection::open(&file).unwrap();
