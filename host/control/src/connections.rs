@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use trimtab_core::spec::{Invalid, require, require_plain_name};
-use trimtab_platforms::{Connect, Platform, PlatformConfig, Source, SourceConfig};
+use trimtab_platforms::{Allow, Connect, Platform, PlatformConfig, Source, SourceConfig};
 
 use crate::pushed;
 
@@ -27,6 +27,11 @@ impl Connections {
 
     pub fn sources(&self) -> BTreeMap<String, Arc<dyn Source>> {
         by_name(&self.sources)
+    }
+
+    pub fn allowed(&self) -> BTreeMap<String, Allow> {
+        let allowed = self.sources.iter().map(|(name, (config, _))| (name, config.allow()));
+        allowed.filter_map(|(name, allow)| Some((name.clone(), allow?.clone()))).collect()
     }
 
     pub fn updated(

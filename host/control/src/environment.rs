@@ -1,6 +1,6 @@
 //! What the operator's config offers to scalers, and binding a definition to it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -9,10 +9,10 @@ use trimtab_core::spec::{Invalid, MAX_TARGETS, MetricSpec, ScalerSpec, TargetSpe
 use trimtab_core::text::list;
 use trimtab_oci::Registries;
 use trimtab_platforms::kubernetes::scalers::{ScalerObjects, leaves_namespace, resource_in};
-use trimtab_platforms::{Platform, Probe, Source, Target};
+use trimtab_platforms::{Allow, Platform, Probe, Source, Target};
 use trimtab_store::Retention;
 
-use crate::access::Declared;
+use crate::access::{Declared, scope};
 use crate::config::{ApiSettings, CompileSettings};
 use crate::definition::Definition;
 use crate::pushed;
@@ -26,6 +26,8 @@ pub struct Environment {
     pub platforms: BTreeMap<String, Arc<dyn Platform>>,
     /// Those that are not platforms. No name is in both.
     pub sources: BTreeMap<String, Arc<dyn Source>>,
+    /// For each source that is not open to all, who may query it.
+    pub allowed: BTreeMap<String, Allow>,
     pub registries: Registries,
     pub tokens: Vec<Declared>,
     pub ceiling: Limits,
@@ -140,6 +142,42 @@ impl Environment {
         for (index, target) in spec.targets.iter_mut().enumerate() {
             self.confine_target(target, cluster, namespace)
                 .map_err(|invalid| invalid.within(format_args!("targets[{index}]")))?;
+        }
+        let who = format!("the namespace `{namespace}`");
+        self.require_allowed(spec, &who, |allow, _| scope::includes(&allow.namespaces, namespace))
+    }
+
+    /// Checks that a token may make each query of `spec` that the scaler did not make `before`.
+    pub fn require_token_allowed(
+        &self,
+        token: &str,
+        spec: &ScalerSpec,
+        before: Option<&ScalerSpec>,
+    ) -> Result<(), Invalid> {
+        let had = before.iter().flat_map(|it| &it.targets).flat_map(TargetSpec::metrics);
+        let had: HashSet<_> = had.map(|it| (it.source.as_deref(), it.query())).collect();
+        self.require_allowed(spec, &format!("the token `{token}`"), |allow, metric| {
+            scope::includes(&allow.tokens, token)
+                || had.contains(&(metric.source.as_deref(), metric.query()))
+        })
+    }
+
+    fn require_allowed(
+        &self,
+        spec: &ScalerSpec,
+        who: &str,
+        may: impl Fn(&Allow, &MetricSpec) -> bool,
+    ) -> Result<(), Invalid> {
+        for (target_index, target) in spec.targets.iter().enumerate() {
+            for (index, metric) in target.metrics().iter().enumerate() {
+                let kept = metric.source.as_ref().and_then(|it| self.allowed.get_key_value(it));
+                if let Some((source, _)) = kept.filter(|(_, allow)| !may(allow, metric)) {
+                    return Err(Invalid::new(
+                        format!("targets[{target_index}].metrics[{index}].source"),
+                        format!("{who} is not in the `allow` of the source `{source}`"),
+                    ));
+                }
+            }
         }
         Ok(())
     }

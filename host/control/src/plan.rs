@@ -85,6 +85,7 @@ impl Plan {
         let environment = Environment {
             platforms: connections.platforms(),
             sources: connections.sources(),
+            allowed: connections.allowed(),
             registries: Registries::new(registries, connect)?,
             tokens: Declared::read_all(tokens, connect)?,
             ceiling,

@@ -36,7 +36,7 @@ pub enum Missing {
     NotYetRead,
     #[error("its source failed: {0}")]
     Failed(String),
-    #[error("its source returned no series")]
+    #[error("its source returned no series; if that means no load, set `if_empty: 0`")]
     Empty,
     #[error("its value is not a finite number")]
     NotFinite,
@@ -90,7 +90,7 @@ impl MetricState {
 
     pub fn record(&mut self, now: Timestamp, measurement: Result<Measurement, Missing>) {
         let mut readings = Vec::new();
-        let sample = measurement.and_then(|measurement| {
+        let sample = self.with_stand_ins(now, measurement).and_then(|measurement| {
             let Measurement { series, readings: all } = measurement;
             let of_replicas = self.usable_readings(now, all);
             let sample = match (&of_replicas, series.is_empty()) {
@@ -107,6 +107,28 @@ impl MetricState {
         self.failing_since = sample.is_err().then(|| self.failing_since.unwrap_or(now));
         self.newest = sample.map(|sample| sample.at.min(now));
         self.keep_readings(now, readings);
+    }
+
+    /// Applies `if_empty` and `if_nan`. A sample keeps its time, so a stale NaN is still missing.
+    fn with_stand_ins(
+        &self,
+        now: Timestamp,
+        measurement: Result<Measurement, Missing>,
+    ) -> Result<Measurement, Missing> {
+        let mut measurement = match measurement {
+            Err(Missing::Empty) => Measurement::default(),
+            other => other?,
+        };
+        if measurement == Measurement::default() {
+            let value = self.spec.if_empty.ok_or(Missing::Empty)?;
+            return Ok(Measurement::single(now, value));
+        }
+        if let Some(stand_in) = self.spec.if_nan {
+            let series = measurement.series.iter_mut().map(|sample| &mut sample.value);
+            let values = series.chain(measurement.readings.iter_mut().map(|it| &mut it.value));
+            values.filter(|value| value.is_nan()).for_each(|value| *value = stand_in);
+        }
+        Ok(measurement)
     }
 
     /// One replica's bad sample does not make the metric missing.
@@ -237,6 +259,22 @@ mod tests {
     use super::*;
 
     const NOW: Timestamp = Timestamp(10_000_000);
+
+    #[test]
+    fn stand_ins_cover_only_a_fresh_answer() {
+        let spec = MetricSpec { if_empty: Some(1.0), if_nan: Some(2.0), ..MetricSpec::new("m") };
+        let seen = |measurement| {
+            let mut metric = MetricState::new(spec.clone());
+            metric.record(NOW, measurement);
+            metric.latest(NOW).map(|sample| sample.value)
+        };
+        let (age, down) = (Span::minutes(3), Missing::Failed("down".into()));
+        assert_eq!(seen(Ok(Measurement::default())), Ok(1.0));
+        assert_eq!(seen(Ok(Measurement::single(NOW, f64::NAN))), Ok(2.0));
+        assert_eq!(seen(Ok(Measurement::single(NOW - age, f64::NAN))), Err(Missing::Stale(age)));
+        assert_eq!(seen(Ok(Measurement::single(NOW, f64::INFINITY))), Err(Missing::NotFinite));
+        assert_eq!(seen(Err(down.clone())), Err(down));
+    }
 
     fn after(measurement: Measurement) -> MetricState {
         let mut metric = MetricState::new(MetricSpec::new("load"));

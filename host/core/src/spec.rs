@@ -246,6 +246,12 @@ pub struct MetricSpec {
     /// How much of its series is kept for the policy, up to 90d. Default: 1h, or more if the policy asks.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub depth: Option<Span>,
+    /// Its value when the source answers with no series. Default: it is missing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub if_empty: Option<f64>,
+    /// The value of a fresh NaN, which is what an idle service's latency is. Default: it is missing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub if_nan: Option<f64>,
     /// The target may shrink while this one is missing.
     #[serde(default, skip_serializing_if = "is_default")]
     pub optional: bool,
@@ -443,6 +449,8 @@ impl MetricSpec {
             over_window: OverWindow::default(),
             max_age: None,
             depth: None,
+            if_empty: None,
+            if_nan: None,
             optional: false,
         }
     }
@@ -468,6 +476,9 @@ impl MetricSpec {
         require_span(self.window, Span::ZERO, Span::hours(6), "window")?;
         require_span(self.depth(), Span::ZERO, MAX_DEPTH, "depth")?;
         require(self.max_age() > Span::ZERO, "max_age", || "every sample would be stale".into())?;
+        for (key, value) in [("if_empty", self.if_empty), ("if_nan", self.if_nan)] {
+            require(value.is_none_or(f64::is_finite), key, || "must be a finite number".into())?;
+        }
         require(self.query().len() <= 8192, "query", || "a query is at most 8192 bytes".into())
     }
 }

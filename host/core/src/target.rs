@@ -27,13 +27,29 @@ pub struct Observation {
     pub pool: bool,
     /// Why the count must not be changed, such as another autoscaler owning it.
     pub blocked: Option<String>,
+    /// Bounds that something else on the platform enforces, so that a count outside them is undone.
+    pub bounds: Option<OutsideBounds>,
     /// The platform starts replicas only in groups of this size, so the count must be a multiple.
     pub group_size: Option<NonZeroU32>,
     /// A fault on the platform that does not stop scaling but needs an operator, with its remedy.
     pub warning: Option<String>,
 }
 
+#[derive(Clone, Debug, PartialEq)]
+pub struct OutsideBounds {
+    pub min: u32,
+    pub max: u32,
+    /// Such as "the HorizontalPodAutoscaler `web`".
+    pub owner: String,
+}
+
 impl Observation {
+    /// The part of a target's bounds that the platform allows. If there is none, it is blocked.
+    pub fn narrowed(&self, min: u32, max: u32) -> (u32, u32) {
+        let narrowed = self.bounds.as_ref().map(|it| (min.max(it.min), max.min(it.max)));
+        narrowed.filter(|(min, max)| min <= max).unwrap_or((min, max))
+    }
+
     /// A target with all its replicas ready, and nothing more known of them.
     pub fn steady(replicas: u32) -> Self {
         Self { desired: replicas, current: replicas, ready: replicas, ..Self::default() }
@@ -127,7 +143,14 @@ impl TargetState {
                  {min} and max {max}: change the bounds"
             )
         });
-        seen.blocked.clone().or(unfit)
+        let apart = seen.bounds.as_ref().filter(|it| it.max < *min || *max < it.min).map(|it| {
+            format!(
+                "{} keeps it from {} to {}, which leaves no count between min {min} and max {max}: \
+                 change the bounds of either",
+                it.owner, it.min, it.max
+            )
+        });
+        seen.blocked.clone().or(apart).or(unfit)
     }
 
     /// Whether someone else has set the count to 0, below `min`, and it is to stay there.
@@ -164,13 +187,14 @@ impl TargetState {
             name: metric.spec().name.clone(),
             latest: metric.latest(now).ok(),
         };
+        let (min, max) = seen.narrowed(self.spec.min, self.spec.max);
         model::Target {
             name: self.spec.name.clone(),
             desired: seen.desired,
             current: seen.current,
             ready: seen.ready,
-            min: self.spec.min,
-            max: self.spec.max,
+            min,
+            max,
             last_scale_up: self.history.last_up(),
             last_scale_down: self.history.last_down(),
             metrics: self.metrics.iter().map(metric).collect(),

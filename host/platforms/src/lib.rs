@@ -28,7 +28,7 @@ pub use clock::Clock;
 pub use config::{Connect, PlatformConfig};
 pub use ray::RayServeConfig;
 pub use simulated::SimulatedConfig;
-pub use sources::{EndpointConfig, SourceConfig};
+pub use sources::{Allow, EndpointConfig, SourceConfig};
 use trimtab_core::metric::{Measurement, Missing};
 use trimtab_core::operation::Operation;
 use trimtab_core::series::{Measurements, Page};

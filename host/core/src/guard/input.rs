@@ -20,6 +20,9 @@ pub struct GuardInput {
     pub desired: u32,
     pub min: u32,
     pub max: u32,
+    /// What on the platform has narrowed `min` or `max`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub narrowed_by: Option<String>,
     pub guardrails: Guardrails,
     pub last_up: Option<Timestamp>,
     pub last_down: Option<Timestamp>,
@@ -78,11 +81,15 @@ impl GuardInput {
             || target.busy.then(|| Ruling::new(Rule::Busy, "the last change is not confirmed yet"));
         let pin = target.pin.filter(|pin| pin.until > now);
         let lifted_max = pin.filter(|pin| pin.above_max).map_or(0, |pin| pin.replicas);
+        let own = (spec.min, spec.max.max(lifted_max));
+        let (min, max) = seen.narrowed(own.0, own.1);
+        let narrower = seen.bounds.as_ref().filter(|_| (min, max) != own);
         Self {
             target: spec.name.clone(),
             desired: seen.desired,
-            min: spec.min,
-            max: spec.max.max(lifted_max),
+            min,
+            max,
+            narrowed_by: narrower.map(|bounds| bounds.owner.clone()),
             guardrails: spec.guardrails.clone(),
             last_up: history.last_up(),
             last_down: history.last_down(),

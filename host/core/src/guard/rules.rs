@@ -144,10 +144,14 @@ impl Verdict {
 
     /// Last, because min and max outrank the other rules.
     fn bound(&mut self, input: &GuardInput) {
+        let detail = |key: &str, count: u32| match &input.narrowed_by {
+            Some(owner) => format!("{key} is {count}, within the bounds of {owner}"),
+            None => format!("{key} is {count}"),
+        };
         if self.allowed > input.max {
-            self.rule(input.max, Rule::Max, format!("max is {}", input.max));
+            self.rule(input.max, Rule::Max, detail("max", input.max));
         } else if self.allowed < input.min {
-            self.rule(input.min, Rule::Min, format!("min is {}", input.min));
+            self.rule(input.min, Rule::Min, detail("min", input.min));
         }
         self.keep_groups_whole(input);
     }

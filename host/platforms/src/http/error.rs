@@ -14,6 +14,12 @@ use crate::PlatformError;
 pub enum HttpError {
     #[error("{0}")]
     Token(String),
+    #[error(
+        "found no AWS credentials that work: give the pod an IAM role, or set `aws.access_key_id`"
+    )]
+    AwsCredentials,
+    #[error("AWS refused the request: check the credentials, their IAM policy and `aws.region`")]
+    AwsRefused,
     #[error("its host name does not resolve")]
     Dns,
     #[error("cannot connect ({0})")]
@@ -45,7 +51,7 @@ pub enum HttpError {
 fn meaning(status: StatusCode) -> &'static str {
     match status.as_u16() {
         300..=399 => "it redirects, and redirects are not followed: set `address` to the final one",
-        401 => "it wants a valid token: set `token_file` or `token_env`",
+        401 => "it wants a valid token or password: check its credentials, such as `token_file`",
         403 => "it refused the token, or access",
         404 => "it has no such path: check `address`",
         407 => "the proxy wants valid credentials: put them in its URL",

@@ -1,6 +1,7 @@
 //! The HTTP client of every platform and source: bounded in time and size. Its errors quote no secret.
 
 mod address;
+mod aws;
 mod error;
 mod secret;
 #[cfg(test)]
@@ -11,11 +12,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use address::Address;
+pub use aws::{AwsConfig, AwsSigner};
 pub use error::HttpError;
 pub use reqwest::{Method, StatusCode};
 use reqwest::{RequestBuilder, Response, header};
+pub(crate) use secret::{Password, read_password, read_secret};
 pub use secret::{Token, basic, basic_header, bearer};
-pub(crate) use secret::{read_password, read_secret};
 use serde::de::DeserializeOwned;
 use tls::Connections;
 pub use tls::{ClientCertificate, builder_for, use_ring};
@@ -40,6 +42,7 @@ pub struct Client {
     address: Address,
     proxied: bool,
     token: Option<Token>,
+    signer: Option<AwsSigner>,
     timeout: Span,
     limit: Bytes,
 }
@@ -65,7 +68,12 @@ impl Client {
         require_span(timeout, Span(100), Span::minutes(5), "timeout")?;
         let connections = Arc::new(Connections::new(address, ca_file, certificate)?);
         let proxied = address.is_proxied();
-        Ok(Self { connections, address: address.clone(), proxied, token, timeout, limit })
+        let address = address.clone();
+        Ok(Self { connections, address, proxied, token, signer: None, timeout, limit })
+    }
+
+    pub fn signing(self, signer: AwsSigner) -> Self {
+        Self { signer: Some(signer), ..self }
     }
 
     /// The same token and limits, for plain HTTP inside a cluster, which no proxy should see.
@@ -112,7 +120,15 @@ impl Client {
             request = request.header(header::AUTHORIZATION, bearer);
         }
         let failed = |error: reqwest::Error| HttpError::of(&error, self.proxied);
-        let response = request.send().await.map_err(failed)?;
+        let (client, request) = request.build_split();
+        let mut request = request.map_err(failed)?;
+        if let Some(signer) = &self.signer {
+            signer.sign(&mut request).await?;
+        }
+        let response = client.execute(request).await.map_err(failed)?;
+        if self.signer.is_some() && matches!(response.status().as_u16(), 401 | 403) {
+            return Err(HttpError::AwsRefused);
+        }
         Ok(Reply {
             status: response.status(),
             body: read_body(response, self.limit, failed).await?,

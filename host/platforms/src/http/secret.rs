@@ -83,22 +83,71 @@ pub(crate) fn read_password(file: &Path, key: &str) -> Result<Vec<u8>, Invalid> 
     Ok(secret)
 }
 
+/// Where a password or a secret key is kept.
+#[derive(Clone, Debug)]
+pub(crate) struct Password {
+    /// The config's key that names the place.
+    key: String,
+    place: Place,
+}
+
+#[derive(Clone, Debug)]
+enum Place {
+    File(PathBuf),
+    Variable(String),
+}
+
+impl Password {
+    /// From the keys `STEM_file` and `STEM_env`.
+    pub fn of(
+        stem: &str,
+        file: Option<PathBuf>,
+        variable: Option<&str>,
+    ) -> Result<Option<Self>, Invalid> {
+        let (file_key, variable_key) = (format!("{stem}_file"), format!("{stem}_env"));
+        Ok(match (file, variable) {
+            (None, None) => None,
+            (Some(file), None) => Some(Self { key: file_key, place: Place::File(file) }),
+            (None, Some(name)) => {
+                Some(Self { key: variable_key, place: Place::Variable(name.into()) })
+            }
+            (Some(_), Some(_)) => {
+                let why = format!("set one of `{file_key}` and `{variable_key}`");
+                return Err(Invalid::new(variable_key, why));
+            }
+        })
+    }
+
+    /// It blocks.
+    pub fn read(&self) -> Result<Vec<u8>, Invalid> {
+        match &self.place {
+            Place::File(file) => read_password(file, &self.key),
+            Place::Variable(name) => std::env::var(name)
+                .map(String::into_bytes)
+                .map_err(|_| Invalid::new(&self.key, "the variable is not set")),
+        }
+    }
+
+    pub fn read_text(&self) -> Result<String, Invalid> {
+        String::from_utf8(self.read()?).map_err(|_| Invalid::new(&self.key, "it is not UTF-8"))
+    }
+}
+
 /// The Authorization header for the keys `username`, `password_file` and `password_env`.
 pub fn basic(
     username: Option<&str>,
     file: Option<&Path>,
     variable: Option<&str>,
 ) -> Result<Option<HeaderValue>, Invalid> {
-    let (key, password) = match (file, variable) {
-        (None, None) if username.is_none() => return Ok(None),
-        (Some(file), None) => ("password_file", read_password(file, "password_file")?),
-        (None, Some(name)) => {
-            let unset = |_| Invalid::new("password_env", "the variable is not set");
-            ("password_env", std::env::var(name).map_err(unset)?.into_bytes())
+    let password = Password::of("password", file.map(Into::into), variable)?;
+    let (name, password) = match (username, password) {
+        (None, None) => return Ok(None),
+        (Some(name), Some(password)) => (name, password.read()?),
+        (None, Some(password)) => return Err(Invalid::new(password.key, "it needs a `username`")),
+        (Some(_), None) => {
+            return Err(Invalid::new("username", "set one of `password_file` and `password_env`"));
         }
-        _ => return Err(Invalid::new("username", "set one of `password_file` and `password_env`")),
     };
-    let name = username.ok_or_else(|| Invalid::new(key, "it needs a `username`"))?;
     require(!name.contains(':'), "username", || "a user's name cannot hold a `:`".into())?;
     Ok(Some(basic_header(name, &password)))
 }

@@ -6,9 +6,10 @@ use std::time::Duration;
 use trimtab_core::text::list;
 
 use super::api::Api;
+use super::hpa::Hpa;
 use super::kind::Kind;
 use super::metrics::Usage;
-use super::objects::{Hpa, Pod};
+use super::objects::Pod;
 use super::resource::Resource;
 use super::target::Scaled;
 use super::watch::Watch;

@@ -100,6 +100,12 @@ impl Kind {
         }
     }
 
+    /// The `apiVersion` and `kind` of a well-known kind.
+    pub fn type_meta(&self) -> Option<(String, &'static str)> {
+        let Self::Known(KnownKind { kind, group, version, .. }) = self else { return None };
+        Some((format!("{group}/{version}").trim_start_matches('/').into(), kind))
+    }
+
     /// For a custom kind, finds a version that has a scale subresource.
     pub async fn discover(&self, api: &Api) -> Result<Served, ApiError> {
         #[derive(Deserialize)]

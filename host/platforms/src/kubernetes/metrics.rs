@@ -18,7 +18,7 @@ use super::api::{Api, ApiError, escaped};
 use super::cluster::Cluster;
 use super::kind::Kind;
 use super::pods::{self, Named, PodMetrics};
-use super::query::{Query, QueryKind, Series, UsageMetric};
+use super::query::{Query, QueryKind, Series, Trigger, UsageMetric};
 use super::resource::Resource;
 use super::selector::Selector;
 use super::workload::Subject;
@@ -42,7 +42,7 @@ pub fn probe(
     })?;
     let (cluster, own) = (cluster.clone(), Resource::parse(resource).ok());
     let subject = || {
-        let why = "only a target on Kubernetes has pods: ask for an object or external metric";
+        let why = "only a target on Kubernetes has pods or a ScaledObject: ask for an object or external metric";
         cluster.subject(own.clone().ok_or(why)?)
     };
     let namespace = || {
@@ -66,11 +66,11 @@ pub fn probe(
             let path = series.path(&namespace().map_err(invalid)?, &object, None);
             Arc::new(ObjectProbe { cluster, path })
         }
-        QueryKind::External(Series { metric, selector }) => {
-            let (namespace, metric) = (namespace().map_err(invalid)?, escaped(&metric));
-            let query = parameters([("labelSelector", selector.as_ref())]);
-            let path = format!("/apis/{EXTERNAL}/v1beta1/namespaces/{namespace}/{metric}{query}");
-            Arc::new(ExternalProbe { cluster, path })
+        QueryKind::External(series) => {
+            Arc::new(ExternalProbe { namespace: namespace().map_err(invalid)?, cluster, series })
+        }
+        QueryKind::Keda(trigger) => {
+            Arc::new(KedaProbe { subject: subject().map_err(invalid)?, cluster, trigger })
         }
     })
 }
@@ -198,6 +198,17 @@ impl Cluster {
         self.api.get(&format!("/apis/{CUSTOM}/{version}/{path}")).await.map_err(failed)
     }
 
+    async fn external_metric(
+        &self,
+        namespace: &str,
+        Series { metric, selector }: &Series,
+    ) -> Result<Measurement, Missing> {
+        let (metric, query) = (escaped(metric), parameters([("labelSelector", selector.as_ref())]));
+        let path = format!("/apis/{EXTERNAL}/v1beta1/namespaces/{namespace}/{metric}{query}");
+        let values = self.api.get(&path).await;
+        Ok(self.series(values.map_err(|it| it.cannot(format_args!("read {EXTERNAL}")))?))
+    }
+
     fn series(&self, values: List<MetricValue>) -> Measurement {
         let series = values.items().map(|value| value.sample(self.clock)).collect();
         Measurement { series, readings: Vec::new() }
@@ -243,13 +254,34 @@ impl Probe for ObjectProbe {
 
 struct ExternalProbe {
     cluster: Arc<Cluster>,
-    path: String,
+    namespace: String,
+    series: Series,
 }
 
 #[async_trait]
 impl Probe for ExternalProbe {
     async fn measure(&self) -> Result<Measurement, Missing> {
-        let values = self.cluster.api.get(&self.path).await;
-        Ok(self.cluster.series(values.map_err(|it| it.cannot(format_args!("read {EXTERNAL}")))?))
+        self.cluster.external_metric(&self.namespace, &self.series).await
+    }
+}
+
+/// Each kind of trigger names its metric in its own way, so the name is read from KEDA's HPA.
+struct KedaProbe {
+    cluster: Arc<Cluster>,
+    subject: Arc<Subject>,
+    trigger: Trigger,
+}
+
+#[async_trait]
+impl Probe for KedaProbe {
+    async fn measure(&self) -> Result<Measurement, Missing> {
+        let namespace = &self.subject.namespace;
+        let found = namespace.hpas.read(|hpas| hpas.keda_metric(&self.trigger)).await?;
+        let (series, goal) = found.map_err(Missing::Failed)?;
+        let mut measurement = self.cluster.external_metric(&namespace.name, &series).await?;
+        if self.trigger.as_ratio {
+            measurement.series.iter_mut().for_each(|sample| sample.value /= goal);
+        }
+        Ok(measurement)
     }
 }

@@ -2,6 +2,7 @@
 
 mod api;
 mod cluster;
+mod hpa;
 mod kind;
 mod metrics;
 mod nodes;
@@ -19,4 +20,7 @@ mod tests;
 mod watch;
 mod workload;
 
+pub use kind::Kind;
 pub use platform::KubernetesConfig;
+pub use query::{Query, QueryKind, Series};
+pub use resource::Resource;

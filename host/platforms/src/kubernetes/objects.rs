@@ -1,4 +1,4 @@
-//! What the caches keep of workloads, pods and HPAs.
+//! What the caches keep of workloads and pods.
 
 use std::sync::Arc;
 
@@ -8,20 +8,19 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use trimtab_core::model::{Container, Replica};
 
-use super::kind::Served;
 use super::pods;
 use super::selector::{Labels, Selector, term};
 use super::watch::{Cached, Store};
 
-const KSERVE: &str = "serving.kserve.io";
+pub const KSERVE: &str = "serving.kserve.io";
 pub const KSERVE_CLASS: &str = "serving.kserve.io/autoscalerClass";
 
-fn group(api_version: &str) -> &str {
+pub fn group(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
 }
 
 /// The name of the owner of this kind, if there is one.
-fn owner(metadata: &ObjectMeta, of_group: &str, kind: &str) -> Option<String> {
+pub fn owner(metadata: &ObjectMeta, of_group: &str, kind: &str) -> Option<String> {
     let mut owners = metadata.owner_references.iter().flatten();
     let owner = owners.find(|it| it.kind == kind && group(&it.api_version) == of_group)?;
     Some(owner.name.clone())
@@ -177,59 +176,5 @@ impl Store<Pod> {
                 pods
             }
         }
-    }
-}
-
-pub struct Hpa {
-    pub name: String,
-    target: Reference,
-    pub maker: Option<HpaOwner>,
-}
-
-/// What would make an HPA again, were it deleted.
-pub enum HpaOwner {
-    ScaledObject(String),
-    InferenceService(String),
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Reference {
-    api_version: String,
-    kind: String,
-    name: String,
-}
-
-impl Cached for Hpa {
-    type Wire = AnyObject;
-
-    fn metadata(wire: &AnyObject) -> &ObjectMeta {
-        &wire.metadata
-    }
-
-    fn keep(AnyObject { metadata, spec, .. }: AnyObject) -> Self {
-        #[derive(Default, Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Spec {
-            scale_target_ref: Reference,
-        }
-        let maker =
-            owner(&metadata, "keda.sh", "ScaledObject").map(HpaOwner::ScaledObject).or_else(|| {
-                owner(&metadata, KSERVE, "InferenceService").map(HpaOwner::InferenceService)
-            });
-        let target = part::<Spec>(spec.as_deref()).unwrap_or_default().scale_target_ref;
-        Self { name: metadata.name.unwrap_or_default(), target, maker }
-    }
-
-    fn terms(&self) -> Vec<String> {
-        vec![self.target.name.clone()]
-    }
-}
-
-impl Hpa {
-    pub fn scales(&self, served: &Served) -> bool {
-        // Old manifests have no group, or the one that Deployments were in at first.
-        let group = group(&self.target.api_version);
-        self.target.kind == served.kind && [&*served.group, "", "extensions"].contains(&group)
     }
 }

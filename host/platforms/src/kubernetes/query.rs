@@ -3,8 +3,9 @@
 use super::kind::{Kind, is_name, is_namespace};
 use super::selector::Selector;
 
-const FORMS: &str = "on Kubernetes, a query is cpu, memory, pods/METRIC, object/KIND/NAME/METRIC \
-                     or external/METRIC; the last three may end in ?LABEL-SELECTOR";
+const FORMS: &str = "on Kubernetes, a query is cpu, memory, keda/SCALEDOBJECT/TRIGGER-INDEX, \
+                     pods/METRIC, object/KIND/NAME/METRIC or external/METRIC; the last three may \
+                     end in ?LABEL-SELECTOR";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum UsageMetric {
@@ -24,6 +25,16 @@ pub enum QueryKind {
     Pods(Series),
     Object { kind: Kind, name: String, series: Series },
     External(Series),
+    Keda(Trigger),
+}
+
+/// One of a KEDA ScaledObject's `triggers`.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Trigger {
+    pub object: String,
+    pub index: u16,
+    /// Its value is to be divided by its goal.
+    pub as_ratio: bool,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -55,6 +66,13 @@ impl Query {
             (["memory"], None) if selector.is_empty() => QueryKind::Usage(UsageMetric::Memory),
             (["pods", metric], None) => QueryKind::Pods(series(metric)?),
             (["external", metric], _) => QueryKind::External(series(metric)?),
+            (["keda", object, index, rest @ ..], None)
+                if is_name(object) && matches!(rest, [] | ["ratio"]) && selector.is_empty() =>
+            {
+                let index = index.parse().map_err(|_| FORMS)?;
+                let as_ratio = !rest.is_empty();
+                QueryKind::Keda(Trigger { object: object.to_string(), index, as_ratio })
+            }
             (["object", kind, name, metric], _) if is_name(name) => {
                 let kind = Kind::parse(kind).ok_or_else(|| {
                     format!("write the kind `{kind}` as PLURAL.GROUP, such as queues.example.com")

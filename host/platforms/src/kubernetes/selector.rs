@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -22,6 +22,10 @@ pub struct Selector(Vec<Requirement>);
 /// What a pod with this label is indexed under.
 pub fn term(key: &str, value: &str) -> String {
     [key, "=", value].concat()
+}
+
+fn has_label(selector: &LabelSelector, key: &str) -> bool {
+    selector.match_labels.as_ref().is_some_and(|labels| labels.contains_key(key))
 }
 
 impl Selector {
@@ -50,6 +54,26 @@ impl Selector {
         });
         let all: Vec<_> = labels.chain(expressions).collect::<Option<_>>()?;
         (!all.is_empty()).then_some(Self(all))
+    }
+
+    /// As a manifest writes it.
+    pub fn to_object(&self) -> LabelSelector {
+        let mut object = LabelSelector::default();
+        for Requirement { key, values, negated } in self.0.iter().cloned() {
+            let operator = match (values.as_deref(), negated) {
+                (Some([value]), false) if !has_label(&object, &key) => {
+                    object.match_labels.get_or_insert_default().insert(key, value.clone());
+                    continue;
+                }
+                (Some(_), false) => "In",
+                (Some(_), true) => "NotIn",
+                (None, false) => "Exists",
+                (None, true) => "DoesNotExist",
+            };
+            let expression = LabelSelectorRequirement { key, operator: operator.into(), values };
+            object.match_expressions.get_or_insert_default().push(expression);
+        }
+        object
     }
 
     pub fn matches(&self, labels: &Labels) -> bool {

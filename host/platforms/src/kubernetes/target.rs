@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use trimtab_core::operation::Operation;
-use trimtab_core::target::Observation;
+use trimtab_core::target::{Observation, OutsideBounds};
 
-use super::objects::{Hpa, HpaOwner, KSERVE_CLASS, OtherController};
-use super::watch::Store;
+use super::objects::{KSERVE_CLASS, OtherController};
 use super::workload::{Found, KNATIVE, Subject};
 use crate::{PlatformError, Target};
 
@@ -23,18 +22,18 @@ impl Scaled {
         subject.namespace.targets.get_or_make(&resource, make)
     }
 
-    /// Why the count is not ours to change, if it is not.
-    async fn blocked(&self, found: &Found) -> Result<Option<String>, PlatformError> {
+    /// The bounds that others keep the count in, or why it is not ours to change at all.
+    async fn room(&self, found: &Found) -> Result<Result<Option<OutsideBounds>, String>, PlatformError> {
         let (Found { served, workload }, namespace) = (found, &self.subject.namespace);
         match &workload.rival {
-            Some(OtherController::Knative) => return Ok(Some(KNATIVE.into())),
+            Some(OtherController::Knative) => return Ok(Err(KNATIVE.into())),
             Some(OtherController::KServeWithoutAutoscaler) => {
-                return Ok(Some(format!(
+                return Ok(Err(format!(
                     "with `{KSERVE_CLASS}: none`, KServe resets the count; set it to `external`"
                 )));
             }
             Some(OtherController::Deployment(name)) => {
-                return Ok(Some(format!("the Deployment `{name}` sets its count; scale that")));
+                return Ok(Err(format!("the Deployment `{name}` sets its count; scale that")));
             }
             None => {}
         }
@@ -42,28 +41,11 @@ impl Scaled {
         if self.subject.resource.component.is_some() && workload.name.ends_with("-default") {
             let twin = format!("{}/deployment/{}", namespace.name, workload.name);
             if namespace.targets.holds(&twin) {
-                return Ok(Some(format!("its Deployment is also a target, as `{twin}`")));
+                return Ok(Err(format!("its Deployment is also a target, as `{twin}`")));
             }
         }
-        let owner = |hpas: &Store<Hpa>| {
-            hpas.under(&workload.name).find(|hpa| hpa.scales(served)).map(|hpa| owned_by(hpa))
-        };
-        namespace.hpas.read(owner).await
+        namespace.hpas.read(|hpas| hpas.room_for(served, &workload.name)).await
     }
-}
-
-fn owned_by(hpa: &Hpa) -> String {
-    let remedy = match &hpa.maker {
-        None => "delete the HPA".into(),
-        Some(HpaOwner::ScaledObject(name)) => format!("delete KEDA's ScaledObject `{name}`"),
-        Some(HpaOwner::InferenceService(name)) => {
-            format!("set `{KSERVE_CLASS}: external` on the InferenceService `{name}`")
-        }
-    };
-    format!(
-        "the HorizontalPodAutoscaler `{}` scales it too; compare the two with `dry_run`, then {remedy}",
-        hpa.name
-    )
 }
 
 #[async_trait]
@@ -89,11 +71,11 @@ impl Target for Scaled {
     async fn observe(&self) -> Result<Observation, PlatformError> {
         let found = self.subject.find().await?;
         let scale = self.subject.scale(&found).await?;
-        let mut seen = Observation {
-            desired: scale.desired,
-            blocked: self.blocked(&found).await?,
-            ..Observation::default()
-        };
+        let mut seen = Observation { desired: scale.desired, ..Observation::default() };
+        match self.room(&found).await? {
+            Ok(bounds) => seen.bounds = bounds,
+            Err(why) => seen.blocked = Some(why),
+        }
         let Some(pods) = self.subject.pods(&scale).await? else {
             let ready = found.workload.ready.unwrap_or(scale.replicas).min(scale.replicas);
             return Ok(Observation { current: scale.replicas, ready, ..seen });
@@ -117,9 +99,7 @@ impl Target for Scaled {
 
     async fn scale(&self, operation: &Operation) -> Result<(), PlatformError> {
         let found = self.subject.find().await?;
-        match self.blocked(&found).await? {
-            Some(why) => Err(PlatformError::Refused(why)),
-            None => self.subject.set(&found, operation.from, operation.to).await,
-        }
+        self.room(&found).await?.map_err(PlatformError::Refused)?;
+        self.subject.set(&found, operation.from, operation.to).await
     }
 }

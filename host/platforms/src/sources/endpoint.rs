@@ -9,7 +9,7 @@ use trimtab_core::{Bytes, Span};
 
 use super::EndpointConfig;
 use crate::http::{
-    self, Client, ClientCertificate, HttpError, Method, Reply, Token, off_the_loop, read_password,
+    self, AwsSigner, Client, ClientCertificate, HttpError, Method, Reply, Token, off_the_loop, read_password,
 };
 use crate::shared_fetch::SharedFetch;
 use crate::{Clock, Connect};
@@ -24,8 +24,13 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    /// Every secret is read once now, to catch a typo early.
-    pub fn new(written: &EndpointConfig, connect: Connect<'_>) -> Result<Self, Invalid> {
+    /// Every secret is read once now, to catch a typo early. `aws_service` is what AWS calls a
+    /// server of this kind, if it has one.
+    pub fn new(
+        written: &EndpointConfig,
+        aws_service: Option<&str>,
+        connect: Connect<'_>,
+    ) -> Result<Self, Invalid> {
         require_span(written.refresh, Span(100), Span::minutes(1), "refresh")?;
         let token = Token::configured(
             written.token_file.as_deref(),
@@ -43,12 +48,30 @@ impl Endpoint {
         require(token.is_none() || !authorizes, key, || {
             "use one of a token, `username` and an Authorization header".into()
         })?;
-        let client = client(&config, token)?;
+        let has_other_credentials = authorizes || token.is_some();
+        let mut client = client(&config, token)?;
+        if let Some(aws) = &config.aws {
+            let service = aws_service
+                .ok_or_else(|| Invalid::new("aws", "only `prometheus` and `sqs` sources have it"))?;
+            require(!has_other_credentials, "aws", || {
+                "a signed request has no token, `username` or Authorization header".into()
+            })?;
+            let signer = AwsSigner::new(aws, service, connect);
+            client = client.signing(signer.map_err(|invalid| invalid.within("aws"))?);
+        }
         Ok(Self { config: config.into(), client, clock: connect.clock })
     }
 
     pub fn shared_fetch<T: Send + Sync + 'static>(&self) -> SharedFetch<T> {
         SharedFetch::new(self.config.refresh.into())
+    }
+
+    pub fn address(&self) -> &http::Address {
+        &self.config.address
+    }
+
+    pub fn refresh(&self) -> Span {
+        self.config.refresh
     }
 
     pub fn timeout(&self) -> Span {

@@ -11,14 +11,18 @@ mod json_path;
 mod prometheus;
 mod promql;
 mod query_api;
+mod queue;
+mod rabbitmq;
+mod redis;
 mod scrape;
 mod selector;
 mod slots;
+mod sqs;
 #[cfg(test)]
 mod tests;
 mod with_templates;
 
-pub use config::{EndpointConfig, SourceConfig};
+pub use config::{Allow, EndpointConfig, SourceConfig};
 use trimtab_core::metric::{Measurement, Missing};
 use trimtab_core::model::{Reading, Sample};
 use trimtab_core::{Span, Timestamp};

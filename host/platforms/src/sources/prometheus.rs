@@ -37,7 +37,7 @@ impl Prometheus {
         require((1..=256).contains(&concurrency), "concurrency", || {
             "must be between 1 and 256".into()
         })?;
-        let endpoint = Endpoint::new(config, connect)?;
+        let endpoint = Endpoint::new(config, Some("aps"), connect)?;
         Ok(Self {
             server: Arc::new(Server {
                 slots: Slots::new(concurrency, endpoint.timeout().into()),

@@ -55,6 +55,25 @@ impl Selector {
         Ok(Self { name, matchers })
     }
 
+    /// The value that `label` must equal, if the selector says so.
+    pub fn exact(&self, label: &str) -> Option<&str> {
+        self.matchers.iter().find_map(|matcher| match &matcher.test {
+            Test::Equals(value) if matcher.label == label && !matcher.negated => Some(&**value),
+            _ => None,
+        })
+    }
+
+    pub fn labels(&self) -> impl Iterator<Item = &str> {
+        self.matchers.iter().map(|matcher| &*matcher.label)
+    }
+
+    /// The values of these labels, if it tests just those, and each for equality.
+    pub fn exactly<const N: usize>(&self, labels: [&str; N]) -> Option<[String; N]> {
+        let values = labels.iter().map(|label| self.exact(label).filter(|it| !it.is_empty()));
+        let values: Vec<String> = values.map(|it| it.map(Into::into)).collect::<Option<_>>()?;
+        values.try_into().ok().filter(|_| self.matchers.len() == N)
+    }
+
     /// As in Prometheus, an absent label is an empty one.
     pub fn matches<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
         self.matchers.iter().all(|matcher| {

@@ -1,6 +1,6 @@
 //! What stands in for the controller that a manifest is meant for.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -37,6 +37,7 @@ pub fn environment(
         clock: Clock::system(),
         folder: config.and_then(Path::parent).unwrap_or(Path::new("")),
     };
+    let mut allowed = BTreeMap::new();
     let (plan, sources) = match config.map(Document::read).transpose()? {
         None => (Plan::new(assumed, connect)?, sources),
         Some(document) => {
@@ -47,6 +48,9 @@ pub fn environment(
                 assumed.platforms =
                     assumed.platforms.into_values().map(|it| (name.clone(), it)).collect();
             }
+            allowed.extend(
+                sources.iter().filter_map(|(name, it)| Some((name.clone(), it.allow()?.clone()))),
+            );
             assumed.ceiling = ceiling;
             assumed.registries =
                 registries.into_iter().map(|(name, it)| (name, with_users_login(it))).collect();
@@ -58,6 +62,7 @@ pub fn environment(
     let mut environment = Arc::into_inner(plan.environment).expect("nothing else has it yet");
     environment.sources =
         sources.into_iter().map(|name| (name, Arc::new(AnySource) as _)).collect();
+    environment.allowed = allowed;
     if config.is_none() {
         environment.ceiling = Limits::MAX;
     }

@@ -82,6 +82,9 @@ async fn resolve(call: &Define, before: Option<&ScalerSpec>) -> Result<Arc<Resol
     let mut spec = call.body.0.clone();
     spec.validate()?;
     let (environment, mut pulled) = (call.api.catalog.environment(), Pulled::new());
+    environment
+        .require_token_allowed(call.caller.name(), &spec, before)
+        .map_err(|invalid| Error::at(ErrorKind::Forbidden, invalid))?;
     for (path, reference) in spec.references_mut() {
         // What the scaler has already, it may keep, whoever pushed it.
         let had = before.is_some_and(|before| before.references().any(|had| had == reference));
