@@ -3,9 +3,11 @@
 use std::cmp::Reverse;
 
 use super::Decimal;
+use super::date::is_month;
 use super::layout::{Column, Kind, Layout};
 use super::names::Name;
 use super::number::Numeral;
+use super::query::{self, Query};
 use super::source::Source;
 use crate::error::{quote, quote_all};
 use crate::{ErrorKind, InputError, nearest};
@@ -24,6 +26,8 @@ pub(super) struct TimeColumns {
 pub(super) enum Load {
     /// The user chose this column, or its name speaks of load more than any other.
     Named(usize),
+    /// The user chose to add these up.
+    Summed(Vec<usize>),
     /// These are equally named for load.
     Tied(Vec<usize>),
     /// No name speaks of load, but these hold numbers that might be.
@@ -31,11 +35,13 @@ pub(super) enum Load {
 }
 
 impl Load {
-    pub fn single(&self) -> Option<usize> {
+    /// The columns whose sum is the load; none if that is in doubt.
+    pub fn columns(&self) -> &[usize] {
         match self {
-            Self::Named(column) => Some(*column),
-            Self::Unnamed(columns) if columns.len() == 1 => Some(columns[0]),
-            Self::Tied(_) | Self::Unnamed(_) => None,
+            Self::Named(column) => std::slice::from_ref(column),
+            Self::Summed(columns) => columns,
+            Self::Unnamed(columns) if columns.len() == 1 => columns,
+            Self::Tied(_) | Self::Unnamed(_) => &[],
         }
     }
 }
@@ -53,7 +59,17 @@ impl Layout {
         quote_all(columns.into_iter().map(|column| self.label(column)))
     }
 
-    fn lookup(&self, source: &Source<'_>, flag: &str, wanted: &str) -> Result<usize, InputError> {
+    /// The column with this name, in any letter case.
+    pub fn named(&self, name: &str) -> Option<usize> {
+        self.columns.iter().position(|column| column.name.eq_ignore_ascii_case(name))
+    }
+
+    pub fn lookup(
+        &self,
+        source: &Source<'_>,
+        flag: &str,
+        wanted: &str,
+    ) -> Result<usize, InputError> {
         let names = || self.columns.iter().map(|column| column.name.as_str());
         let folded = wanted.trim().to_lowercase();
         let number = folded.parse().ok().filter(|n| (1..=self.columns.len()).contains(n));
@@ -77,6 +93,7 @@ impl Layout {
             Some(wanted) => self.lookup(source, "--time-column", wanted)?,
             None => self.likeliest_time(source, clock.is_some())?,
         };
+        refuse_months(source, &self.columns[main])?;
         Ok(TimeColumns { main, clock: clock.filter(|_| self.columns[main].kind == Kind::Date) })
     }
 
@@ -89,6 +106,9 @@ impl Layout {
             let rank = time_rank(column, has_clock, self.columns.len() == 1)?;
             Some((Reverse((rank, Name::new(&column.name).is_time())), index))
         });
+        if ranked.clone().all(|(Reverse((rank, _)), _)| rank == 0) {
+            self.columns.iter().try_for_each(|column| refuse_months(source, column))?;
+        }
         let Some((Reverse((rank, _)), index)) = ranked.clone().min() else {
             let message = format!(
                 "none of the columns {} looks like a time; name one with --time-column",
@@ -107,7 +127,23 @@ impl Layout {
     }
 
     pub fn load_column(&self, source: &Source<'_>, time: TimeColumns) -> Result<Load, InputError> {
+        // A series may have no values yet in the sample.
+        let mut candidates: Vec<usize> = (0..self.columns.len())
+            .filter(|&i| {
+                i != time.main && matches!(self.columns[i].kind, Kind::Number | Kind::Missing)
+            })
+            .collect();
         if let Some(wanted) = &source.options.value_column {
+            if let (None, Some(prefix)) = (self.named(wanted), wanted.strip_suffix('*')) {
+                let prefix = prefix.to_lowercase();
+                candidates.retain(|&i| {
+                    let name = self.columns[i].name.to_lowercase();
+                    name.starts_with(&prefix) && !(self.has_header && name.is_empty())
+                });
+                if !candidates.is_empty() {
+                    return Ok(Load::Summed(candidates));
+                }
+            }
             let column = self.lookup(source, "--value-column", wanted)?;
             if column == time.main {
                 let message = format!(
@@ -119,12 +155,6 @@ impl Layout {
             return Ok(Load::Named(column));
         }
         let name = |index: usize| Name::new(&self.columns[index].name);
-        // A series may have no values yet in the sample.
-        let mut candidates: Vec<usize> = (0..self.columns.len())
-            .filter(|&i| {
-                i != time.main && matches!(self.columns[i].kind, Kind::Number | Kind::Missing)
-            })
-            .collect();
         let best = candidates.iter().map(|&i| name(i).load_rank()).max().unwrap_or(0);
         if best > 0 {
             candidates.retain(|&i| name(i).load_rank() == best);
@@ -136,9 +166,24 @@ impl Layout {
         candidates.retain(|&i| {
             let Column { name: text, kind, .. } = &self.columns[i];
             let is_row_number = self.has_header && text.is_empty();
-            *kind == Kind::Number && !is_row_number && !name(i).is_not_load()
+            let is_query = !matches!(query::read(text), Query::Silent);
+            *kind == Kind::Number && !is_row_number && (is_query || !name(i).is_not_load())
         });
         Ok(Load::Unnamed(candidates))
+    }
+}
+
+fn refuse_months(source: &Source<'_>, column: &Column) -> Result<(), InputError> {
+    let months = || column.sample.iter().filter(|cell| is_month(cell));
+    match months().next() {
+        Some(month) if column.kind == Kind::Text && months().count() * 2 > column.sample.len() => {
+            let message = format!(
+                "the times are months, such as {}, which are too coarse to scale on; export a row for each minute or hour",
+                quote(month)
+            );
+            Err(source.error(ErrorKind::Invalid, message))
+        }
+        _ => Ok(()),
     }
 }
 

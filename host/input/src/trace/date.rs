@@ -237,6 +237,14 @@ impl<'a> Stamp<'a> {
     }
 }
 
+/// Whether a cell lacks only the day to be a date: `2025-01`, `01/2025`, `Jan 2025`.
+pub(super) fn is_month(cell: &str) -> bool {
+    [format!("{cell}-1"), format!("1-{cell}")].iter().any(|date| {
+        let stamp = Stamp::parse(date).filter(Stamp::has_date);
+        stamp.is_some_and(|stamp| stamp.date(DateOrder::Dmy).is_some())
+    })
+}
+
 /// The text that is still to be read.
 struct Scanner<'a>(&'a str);
 

@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 
 use csv::StringRecord;
 
-use super::MAX_LINE_BYTES;
 use super::date::Stamp;
 use super::names::Name;
 use super::number::{Numeral, is_missing};
 use super::source::Source;
+use super::{MAX_LINE_BYTES, SECOND_MS};
 use crate::{ErrorKind, InputError};
 
 /// Rows looked at to find the layout.
@@ -120,6 +120,10 @@ pub(super) struct Layout {
     pub columns: Vec<Column>,
     /// The byte at which the rows begin.
     pub body: usize,
+    /// Whether the rows are JSON Lines, which are more often events than buckets.
+    pub is_json: bool,
+    /// The unit of times that count from 0, if their column's name gives none.
+    pub offset_unit_ms: i64,
 }
 
 struct Row {
@@ -288,11 +292,13 @@ fn arrange(delimiter: u8, rows: &[Row]) -> Option<Layout> {
         has_header: header.is_some(),
         columns: columns.collect(),
         body: rows[header.map_or(first, |i| i + 1)].start,
+        is_json: false,
+        offset_unit_ms: SECOND_MS,
     })
 }
 
 /// The most frequent of a few items; the later wins a tie, since titles come first.
-fn commonest<T: PartialEq>(items: impl Iterator<Item = T>) -> Option<T> {
+pub(super) fn commonest<T: PartialEq>(items: impl Iterator<Item = T>) -> Option<T> {
     let mut counts: Vec<(T, usize)> = Vec::new();
     for item in items {
         match counts.iter_mut().find(|(known, _)| *known == item) {

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::SECOND_MS;
+use super::{SECOND_MS, Tokens};
 
 /// Requests a second over time. Offsets count from [`start_ms`](Self::start_ms), and there is no
-/// load outside the trace. Cloning is cheap.
+/// load outside the trace. Cloning is cheap, but for the tokens.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Trace {
     start_ms: i64,
@@ -14,6 +14,8 @@ pub struct Trace {
     /// In order, the first at offset 0. Memory follows the rows, however long the gaps.
     steps: Arc<[Step]>,
     notes: Vec<String>,
+    /// The size of requests, if the file gives it: [`buckets`](Self::buckets) of each.
+    pub tokens: Option<Tokens>,
 }
 
 /// A rate that holds until the next step.
@@ -66,7 +68,14 @@ impl Trace {
                 steps.push(Step { offset_ms, rate, arrivals_before });
             }
         }
-        Self { start_ms, duration_ms, bucket_ms, steps: steps.into(), notes: Vec::new() }
+        Self {
+            start_ms,
+            duration_ms,
+            bucket_ms,
+            steps: steps.into(),
+            notes: Vec::new(),
+            tokens: None,
+        }
     }
 
     pub(super) fn with_notes(self, notes: Vec<String>) -> Self {
@@ -86,6 +95,20 @@ impl Trace {
     /// The usual time between rows: the finest detail that the trace has.
     pub fn bucket_ms(&self) -> i64 {
         self.bucket_ms
+    }
+
+    /// The number of buckets. The last may be short.
+    pub fn buckets(&self) -> usize {
+        self.duration_ms.unsigned_abs().div_ceil(self.bucket_ms.unsigned_abs()) as usize
+    }
+
+    /// The mean input and output tokens of a request at an offset. Outside the trace, those of its
+    /// nearer end.
+    pub fn tokens_at(&self, offset_ms: i64) -> Option<(f64, f64)> {
+        let tokens = self.tokens.as_ref()?;
+        let last = tokens.input.len().checked_sub(1)?;
+        let bucket = ((offset_ms.max(0) / self.bucket_ms) as usize).min(last);
+        Some((tokens.input[bucket], *tokens.output.get(bucket)?))
     }
 
     /// What was assumed in reading the file, a line each, to be shown to the user.
@@ -126,8 +149,8 @@ impl Trace {
     /// The trace with every rate multiplied by `factor`. No rate falls below 0.
     pub fn scaled(&self, factor: f64) -> Self {
         let changes = self.steps.iter().map(|s| (s.offset_ms, (s.rate * factor).max(0.0)));
-        Self::from_changes(self.start_ms, self.duration_ms, self.bucket_ms, changes)
-            .with_notes(self.notes.clone())
+        let scaled = Self::from_changes(self.start_ms, self.duration_ms, self.bucket_ms, changes);
+        Self { notes: self.notes.clone(), tokens: self.tokens.clone(), ..scaled }
     }
 
     /// The part of the trace between two offsets, as a trace that starts at the first.
@@ -138,8 +161,13 @@ impl Trace {
             .map(|step| ((step.offset_ms - from_ms).max(0), step.rate))
             .take_while(|(offset_ms, _)| *offset_ms < to_ms - from_ms);
         let start_ms = self.start_ms.saturating_add(from_ms);
-        Self::from_changes(start_ms, to_ms - from_ms, self.bucket_ms, changes)
-            .with_notes(self.notes.clone())
+        let slice = Self::from_changes(start_ms, to_ms - from_ms, self.bucket_ms, changes);
+        let tokens = self.tokens.as_ref().map(|_| {
+            let starts = (0..slice.buckets() as i64).map(|i| from_ms + i * self.bucket_ms);
+            let (input, output) = starts.filter_map(|offset_ms| self.tokens_at(offset_ms)).unzip();
+            Tokens { input, output }
+        });
+        Self { notes: self.notes.clone(), tokens, ..slice }
     }
 
     fn clamp(&self, from_ms: i64, to_ms: i64) -> (i64, i64) {

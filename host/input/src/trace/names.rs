@@ -37,15 +37,17 @@ impl Name {
         Self(spaced.split_whitespace().map(str::to_owned).collect())
     }
 
-    fn has(&self, vocabulary: &str) -> bool {
+    pub fn has(&self, vocabulary: &str) -> bool {
         self.0.iter().any(|word| is_among(word, vocabulary))
+    }
+
+    pub fn has_only(&self, vocabularies: &[&str]) -> bool {
+        self.0.iter().all(|word| vocabularies.iter().any(|words| is_among(word, words)))
     }
 
     pub fn is_time(&self) -> bool {
         // `arrival` is a time, but `arrivals` is a count.
-        self.0 != ["arrivals"]
-            && self.has(TIME)
-            && self.0.iter().all(|w| is_among(w, TIME) || is_among(w, BESIDE_TIME))
+        self.0 != ["arrivals"] && self.has(TIME) && self.has_only(&[TIME, BESIDE_TIME])
     }
 
     /// The unit of a column of times, in milliseconds, if the name gives one.

@@ -114,6 +114,45 @@ fn parse_unit(unit: &str) -> Option<(f64, Option<i64>)> {
     })
 }
 
+/// A column's numbers, None where a cell is missing.
+pub(super) struct Numbers {
+    pub values: Vec<Option<f64>>,
+    /// If the cells carry the unit of a rate, the time that it is per, in milliseconds.
+    pub per_ms: Option<i64>,
+}
+
+impl Numbers {
+    pub fn read(
+        source: &mut Source<'_>,
+        cells: Cells<'_>,
+        delimiter: u8,
+    ) -> Result<Self, InputError> {
+        let decimal = decimal_mark(source, cells, delimiter)?;
+        let mut column_per_ms = None;
+        let number = |(row, cell)| {
+            if is_missing(cell) {
+                return Ok(None);
+            }
+            let read = Numeral::parse(cell).and_then(|n| Some((n.value(decimal)?, n.per_ms)));
+            let Some((value, per_ms)) = read else {
+                let message = match Numeral::is_number(cell) {
+                    true => format!(
+                        "{} has another decimal mark than the rest of its column, or than --decimal gives",
+                        quote(cell)
+                    ),
+                    false => format!("expected a number, found {}", quote(cell)),
+                };
+                return Err(source.error_in(ErrorKind::Invalid, row, cell, message));
+            };
+            let to_column_unit =
+                |per_ms| *column_per_ms.get_or_insert(per_ms) as f64 / per_ms as f64;
+            Ok(Some(value * per_ms.map_or(1.0, to_column_unit)))
+        };
+        let values = cells.iter().map(number).collect::<Result<_, _>>()?;
+        Ok(Self { values, per_ms: column_per_ms })
+    }
+}
+
 /// The decimal mark of a column. One cell that reads only one way settles it for all.
 pub(super) fn decimal_mark(
     source: &mut Source<'_>,

@@ -12,13 +12,23 @@ use serde::{Deserialize, Serialize};
 pub struct TraceOptions {
     /// The column of times: its name, or its number from 1.
     pub time_column: Option<String>,
-    /// The column of load: its name, or its number from 1. For Prometheus, the series: a label's
-    /// value, `label=value` pairs, or its number from 1.
+    /// The column of load: its name, or its number from 1. Of several series, a label's value,
+    /// `label=value` pairs, or its number from 1. A final `*` adds up all that start alike.
     pub value_column: Option<String>,
+    /// The column of input tokens a request: its name, or its number from 1.
+    pub input_tokens: Option<String>,
+    /// The column of output tokens a request: its name, or its number from 1.
+    pub output_tokens: Option<String>,
     pub date_order: Option<DateOrder>,
     pub decimal: Option<Decimal>,
     pub values: Option<Values>,
     pub duplicates: Option<Duplicates>,
+}
+
+impl TraceOptions {
+    pub(super) fn names_tokens(&self) -> bool {
+        self.input_tokens.is_some() || self.output_tokens.is_some()
+    }
 }
 
 /// How to read `01/02/2024`.
@@ -45,7 +55,7 @@ pub enum Values {
     Counts,
     /// Requests a second, from its time on.
     Rates,
-    /// One request.
+    /// One request, weighted by the column of load if that is named.
     Requests,
     /// The number of requests so far, as a Prometheus counter gives it.
     Cumulative,

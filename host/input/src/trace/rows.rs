@@ -1,6 +1,5 @@
 //! The cells that matter, from every row of the table.
 
-use super::MAX_ROWS;
 use super::columns::TimeColumns;
 use super::layout::{Kind, Layout, Reader};
 use super::names::is_among;
@@ -12,18 +11,24 @@ use crate::{ErrorKind, InputError};
 const MAX_FOOTER_ROWS: usize = 10;
 const SUMMARIES: &str = "total subtotal grand sum summe gesamt average avg mean min max";
 
-/// The time and load of each row as text, since a cell's meaning can depend on all the others.
-#[derive(Default)]
-pub(super) struct Rows {
-    text: String,
-    rows: Vec<Row>,
+/// What to take from a table.
+pub(super) struct Selection {
+    pub time: TimeColumns,
+    /// The columns to keep beside the time.
+    pub columns: Vec<usize>,
+    /// Only rows with this text in these columns count.
+    pub filter: Vec<(usize, String)>,
 }
 
+/// The selected cells of each row as text, since a cell's meaning can depend on all the others.
 /// Offsets fit in 32 bits because of the limit on a file's size.
-struct Row {
-    start_in_file: u32,
-    /// Where in `text` the time starts, the load starts, and the load ends.
-    bounds: [u32; 3],
+pub(super) struct Rows {
+    text: String,
+    /// The columns of the file that follow the time in each row.
+    columns: Vec<usize>,
+    starts_in_file: Vec<u32>,
+    /// Where in `text` each cell starts, and the last one ends.
+    bounds: Vec<u32>,
 }
 
 /// One column of [`Rows`].
@@ -36,29 +41,42 @@ pub(super) struct Cells<'a> {
 impl<'a> Cells<'a> {
     /// Each cell, after the byte at which its row starts in the file.
     pub fn iter(self) -> impl Iterator<Item = (usize, &'a str)> {
-        self.rows.rows.iter().map(move |row| {
-            let cell = row.bounds[self.index] as usize..row.bounds[self.index + 1] as usize;
-            (row.start_in_file as usize, &self.rows.text[cell])
+        let Rows { text, columns, starts_in_file, bounds } = self.rows;
+        starts_in_file.iter().enumerate().map(move |(row, start)| {
+            let cell = row * (columns.len() + 1) + self.index;
+            (*start as usize, &text[bounds[cell] as usize..bounds[cell + 1] as usize])
         })
     }
 }
 
 impl Rows {
+    pub fn new(selection: &Selection) -> Self {
+        let columns = selection.columns.clone();
+        Self { text: String::new(), columns, starts_in_file: Vec::new(), bounds: vec![0] }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.starts_in_file.is_empty()
+    }
+
     pub fn times(&self) -> Cells<'_> {
         Cells { rows: self, index: 0 }
     }
 
-    pub fn loads(&self) -> Cells<'_> {
-        Cells { rows: self, index: 1 }
+    /// A column by its place in the file.
+    pub fn column(&self, column: usize) -> Cells<'_> {
+        let index = self.columns.iter().position(|selected| *selected == column);
+        Cells { rows: self, index: 1 + index.expect("only selected columns are read") }
     }
 
+    /// Reads the rows of a CSV file.
     pub fn read(
         source: &mut Source<'_>,
         layout: &Layout,
-        time: TimeColumns,
-        load: Option<usize>,
+        selection: &Selection,
     ) -> Result<Self, InputError> {
-        let mut rows = Self::default();
+        let time = selection.time;
+        let mut rows = Self::new(selection);
         let mut skipped = Skipped::default();
         let mut reader = Reader::new(source.text, layout.body, layout.delimiter);
         while let Some(start) = reader.advance() {
@@ -66,6 +84,9 @@ impl Rows {
             let cell = |index| reader.cells().nth(index).unwrap_or_default();
             if reader.swallowed_rows() {
                 return fail(ErrorKind::Invalid, "a quote on this line is not closed");
+            }
+            if selection.filter.iter().any(|(column, wanted)| cell(*column) != wanted) {
+                continue;
             }
             let when = cell(time.main);
             if source.text[start..].starts_with('#') && !is_time(when) {
@@ -87,19 +108,16 @@ impl Rows {
             if let Some((start, cell)) = &skipped.suspect {
                 return Err(not_a_time(source, *start, cell));
             }
-            if load.is_some()
+            if !selection.columns.is_empty()
                 && reader.cells().skip(layout.columns.len()).any(|cell| !cell.is_empty())
             {
                 let message = "this row has more cells than the table has columns; a number or date with a comma in it needs quotes";
                 return fail(ErrorKind::Invalid, message);
             }
-            if rows.rows.len() == MAX_ROWS {
-                return fail(ErrorKind::OverLimit, &format!("over the limit of {MAX_ROWS} rows"));
-            }
-            rows.push(start, when, time.clock.map(cell), load.map(cell));
+            rows.push(source, start, time, cell)?;
         }
         if let Some(first) = skipped.first {
-            if rows.rows.is_empty() {
+            if rows.is_empty() {
                 let (start, cell) = skipped.suspect.unwrap_or((first, String::new()));
                 return Err(not_a_time(source, start, &cell));
             }
@@ -109,16 +127,26 @@ impl Rows {
         Ok(rows)
     }
 
-    fn push(&mut self, start: usize, time: &str, clock: Option<&str>, load: Option<&str>) {
-        let time_start = self.text.len();
-        self.text.push_str(time);
-        if let Some(clock) = clock {
-            self.text.extend([" ", clock]);
+    /// Adds the row that starts at byte `start`. `cell` gives the text of a column.
+    pub fn push<S: AsRef<str>>(
+        &mut self,
+        source: &Source<'_>,
+        start: usize,
+        time: TimeColumns,
+        cell: impl Fn(usize) -> S,
+    ) -> Result<(), InputError> {
+        source.check_rows(self.starts_in_file.len() + 1)?;
+        self.starts_in_file.push(start as u32);
+        self.text.push_str(cell(time.main).as_ref());
+        if let Some(clock) = time.clock {
+            self.text.extend([" ", cell(clock).as_ref()]);
         }
-        let load_start = self.text.len();
-        self.text.extend(load);
-        let bounds = [time_start, load_start, self.text.len()].map(|offset| offset as u32);
-        self.rows.push(Row { start_in_file: start as u32, bounds });
+        self.bounds.push(self.text.len() as u32);
+        for column in &self.columns {
+            self.text.push_str(cell(*column).as_ref());
+            self.bounds.push(self.text.len() as u32);
+        }
+        Ok(())
     }
 }
 

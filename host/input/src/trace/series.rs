@@ -3,7 +3,9 @@
 use super::load::seconds;
 use super::names::is_counter;
 use super::source::{Source, counted, duration};
-use super::{DAY_MS, Duplicates, HOUR_MS, MAX_SPAN_DAYS, MAX_VALUE, MINUTE_MS, SECOND_MS, Trace};
+use super::{
+    DAY_MS, Duplicates, HOUR_MS, MAX_SPAN_DAYS, MAX_VALUE, MINUTE_MS, SECOND_MS, Trace, Values,
+};
 use crate::error::quote;
 use crate::{ErrorKind, InputError};
 
@@ -16,11 +18,39 @@ pub(super) struct Point {
     pub row: usize,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Unit {
     Count,
     Rate { per_ms: i64 },
     Cumulative,
+}
+
+impl Unit {
+    pub const PER_SECOND: Self = Self::Rate { per_ms: SECOND_MS };
+
+    /// What `--values` says, or else what the file does.
+    pub fn settle(stated: Option<Values>, found: Option<Self>) -> Option<Self> {
+        match (stated, found) {
+            (None, _) | (Some(Values::Rates), Some(Self::Rate { .. })) => found,
+            (Some(Values::Rates), _) => Some(Self::PER_SECOND),
+            (Some(Values::Counts | Values::Requests), _) => Some(Self::Count),
+            (Some(Values::Cumulative), _) => Some(Self::Cumulative),
+        }
+    }
+}
+
+pub(super) fn unknown_unit(source: &Source<'_>, name: &str) -> InputError {
+    let message = format!(
+        "cannot tell the unit of {}; pass --values rates if it is requests a second, or --values counts if it is requests in each bucket",
+        quote(name)
+    );
+    source.error(ErrorKind::Ambiguous, message)
+}
+
+/// One counter's restart would look like a restart of the sum.
+pub(super) fn summed_counters(source: &Source<'_>) -> InputError {
+    let message = "running totals cannot be added up, since each restarts by itself; choose one with --value-column, or export their rates";
+    source.error(ErrorKind::Invalid, message)
 }
 
 /// How far apart the times of a file are.
@@ -56,16 +86,24 @@ impl Spacing {
         }
     }
 
+    /// Whether the times are like those of requests: uneven, or several in a second.
+    pub fn is_uneven(&self) -> bool {
+        !self.is_regular || self.has_repeats && self.bucket_ms <= SECOND_MS
+    }
+
     fn is_gap(&self, step_ms: i64) -> bool {
         step_ms * 2 > self.bucket_ms * 3
     }
 }
 
 /// A trace from one point a request. Here a stretch without rows is a stretch without load.
+/// With `weight`, the name of a column, each request counts as its value.
 pub(super) fn from_requests(
     source: &mut Source<'_>,
     mut points: Vec<Point>,
+    weight: Option<&str>,
 ) -> Result<Trace, InputError> {
+    check_values(source, &points)?;
     sort(source, &mut points)?;
     // Times that were cut to the minute would otherwise be a burst in each minute's first second.
     let is_cut_to = |unit: &i64| points.len() > 1 && points.iter().all(|p| p.time_ms % unit == 0);
@@ -80,13 +118,22 @@ pub(super) fn from_requests(
         if offset_ms > end_ms {
             changes.push((end_ms, 0.0));
         }
-        changes.push((offset_ms, requests.len() as f64 / seconds(bucket_ms)));
+        let total = match weight {
+            Some(_) => requests.iter().map(|point| point.value.unwrap_or(0.0)).sum(),
+            None => requests.len() as f64,
+        };
+        changes.push((offset_ms, total / seconds(bucket_ms)));
         end_ms = offset_ms + bucket_ms;
     }
     let bucket = duration(bucket_ms);
+    let weighted = weight.map(|name| format!(" weighted by {}", quote(name))).unwrap_or_default();
     source.note(format!(
-        "each row is read as one request, counted per {bucket} (--values changes this)"
+        "each row is read as one request{weighted}, counted per {bucket} (--values changes this)"
     ));
+    let unknown = points.iter().filter(|point| point.value.is_none()).count();
+    if weight.is_some() && unknown > 0 {
+        source.note(format!("skipped {} without a value", counted(unknown, "row")));
+    }
     Ok(Trace::from_changes(start_ms, end_ms, bucket_ms, changes))
 }
 
@@ -122,13 +169,16 @@ pub(super) fn from_values(
         return Err(source.error(ErrorKind::Ambiguous, message));
     }
 
+    // Uneven counts have no bucket that could be missing, and holding a rate would invent requests.
+    let has_gaps = spacing.is_regular || unit != Unit::Count;
     let rate = |(index, &(time_ms, value)): (usize, &(i64, f64))| {
         let next = known.get(index + 1).map(|(next_ms, next)| (next_ms - time_ms, *next));
         let rate = match unit {
             Unit::Rate { per_ms } => value / seconds(per_ms),
             // A count is spread over its own step, so that jitter loses no request.
             Unit::Count => {
-                let step_ms = next.map(|(ms, _)| ms).filter(|ms| !spacing.is_gap(*ms));
+                let step_ms =
+                    next.map(|(ms, _)| ms).filter(|ms| !(has_gaps && spacing.is_gap(*ms)));
                 value / seconds(step_ms.unwrap_or(bucket_ms))
             }
             // A counter that falls was restarted from 0.
@@ -140,6 +190,7 @@ pub(super) fn from_values(
         Some((time_ms - start_ms, rate))
     };
     let (meaning, end_ms) = match unit {
+        Unit::Count if !has_gaps => ("requests until the next row".to_owned(), last_ms + bucket_ms),
         Unit::Count => {
             (format!("requests per {} bucket", duration(bucket_ms)), last_ms + bucket_ms)
         }
@@ -148,11 +199,15 @@ pub(super) fn from_values(
         }
         Unit::Cumulative => ("a running total".to_owned(), last_ms),
     };
-    source.note(format!("values are read as {meaning} (--values changes this)"));
+    if source.is_file() {
+        source.note(format!("values are read as {meaning} (--values changes this)"));
+    }
     if unknown > 0 {
         source.note(format!("skipped {} without a value", counted(unknown, "row")));
     }
-    note_uneven_steps(source, &known, &spacing, unit);
+    if has_gaps {
+        note_uneven_steps(source, &known, &spacing, unit);
+    }
     let changes = known.iter().enumerate().filter_map(rate);
     Ok(Trace::from_changes(start_ms, end_ms - start_ms, bucket_ms, changes))
 }

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use jiff::SignedDuration;
 
-use super::TraceOptions;
+use super::{MAX_ROWS, TraceOptions};
 use crate::error::Position;
 use crate::text::revealed;
 use crate::{ErrorKind, InputError};
@@ -12,13 +12,52 @@ use crate::{ErrorKind, InputError};
 pub(super) struct Source<'a> {
     name: &'a str,
     pub text: &'a str,
-    pub options: &'a TraceOptions,
+    /// The user's, and then what a recognised format settles.
+    pub options: TraceOptions,
     notes: Vec<String>,
 }
 
 impl<'a> Source<'a> {
-    pub fn new(name: &'a str, text: &'a str, options: &'a TraceOptions) -> Self {
-        Self { name, text, options, notes: Vec::new() }
+    pub fn new(name: &'a str, text: &'a str, options: &TraceOptions) -> Self {
+        Self { name, text, options: options.clone(), notes: Vec::new() }
+    }
+
+    /// Samples that come from no file have no lines to point at, and no flags.
+    pub fn is_file(&self) -> bool {
+        !self.text.is_empty()
+    }
+
+    /// The byte at which `part`, a slice of the text, starts.
+    pub fn offset(&self, part: &str) -> usize {
+        part.as_ptr().addr() - self.text.as_ptr().addr()
+    }
+
+    pub fn check_rows(&self, count: usize) -> Result<(), InputError> {
+        if count <= MAX_ROWS {
+            return Ok(());
+        }
+        let message = format!("over the limit of {MAX_ROWS} rows or samples");
+        Err(self.error(ErrorKind::OverLimit, message))
+    }
+
+    /// For a format that has no tokens.
+    pub fn refuse_token_flags(&self) -> Result<(), InputError> {
+        if !self.options.names_tokens() {
+            return Ok(());
+        }
+        let message = "--input-tokens and --output-tokens apply only to CSV and JSON Lines";
+        Err(self.error(ErrorKind::Invalid, message))
+    }
+
+    /// Notes the lines of a log that were left out, given the byte at which the first starts.
+    pub fn note_skipped(&mut self, count: usize, first: Option<usize>, why: &str) {
+        if let Some(first) = first {
+            let line = self.position(first).line;
+            self.note(format!(
+                "skipped {} {why}, the first on line {line}",
+                counted(count, "line")
+            ));
+        }
     }
 
     pub fn note(&mut self, note: impl AsRef<str>) {
@@ -35,7 +74,8 @@ impl<'a> Source<'a> {
 
     /// An error at a byte offset.
     pub fn error_at(&self, kind: ErrorKind, offset: usize, message: impl Display) -> InputError {
-        self.error(kind, message).at(self.text, self.position(offset))
+        let error = self.error(kind, message);
+        if self.is_file() { error.at(self.text, self.position(offset)) } else { error }
     }
 
     /// An error at the cell that reads `cell`, in the row that starts at byte `row`.
@@ -57,6 +97,12 @@ impl<'a> Source<'a> {
         let line = before.rsplit('\n').next().unwrap_or_default();
         Position { line: before.matches('\n').count() + 1, column: line.chars().count() + 1 }
     }
+}
+
+/// The lines that are not blank, without padding.
+pub(super) fn filled_lines(text: &str) -> impl Iterator<Item = &str> {
+    let is_padding = |c: char| c.is_whitespace() || c == '\u{feff}';
+    text.lines().map(move |line| line.trim_matches(is_padding)).filter(|line| !line.is_empty())
 }
 
 /// A length of time for a message, such as `1h 30m`.

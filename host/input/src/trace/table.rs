@@ -1,76 +1,130 @@
-//! A CSV file as a trace: deciding what its rows stand for.
+//! A table as a trace: deciding what its rows stand for.
 
 use super::columns::Load;
-use super::layout::{self, Kind, Layout};
+use super::layout::{Kind, Layout};
 use super::names::Name;
-use super::number::{Numeral, decimal_mark, is_missing};
-use super::rows::Rows;
+use super::number::Numbers;
+use super::query::{self, Query};
+use super::rows::{Rows, Selection};
 use super::series::{self, Point, Spacing, Unit};
 use super::source::Source;
-use super::{SECOND_MS, Trace, Values, times};
+use super::token_columns::TokenColumns;
+use super::{Duplicates, MINUTE_MS, SECOND_MS, Trace, Values, datadog, times, tools};
 use crate::error::quote;
 use crate::{ErrorKind, InputError};
 
-pub(super) fn read(source: &mut Source<'_>) -> Result<Trace, InputError> {
-    let layout = layout::find(source)?;
+pub(super) type ReadRows = fn(&mut Source<'_>, &Layout, &Selection) -> Result<Rows, InputError>;
+
+pub(super) fn read(
+    source: &mut Source<'_>,
+    layout: &Layout,
+    read_rows: ReadRows,
+) -> Result<Trace, InputError> {
+    if let Some(columns) = datadog::csv_columns(layout) {
+        return datadog::read_csv(source, layout, columns, read_rows);
+    }
+    let filter = tools::recognise(source, layout);
     let time = layout.time_columns(source)?;
     let load = layout.load_column(source, time)?;
+    let tokens = TokenColumns::find(source, layout)?;
     let stated = source.options.values;
-    let column = load.single().filter(|_| stated != Some(Values::Requests));
-    let rows = Rows::read(source, &layout, time, column)?;
-    let times = times::read(source, rows.times(), &layout.columns[time.main], layout.delimiter)?;
+    let is_chosen = source.options.value_column.is_some();
+    let loads = if stated == Some(Values::Requests) && !is_chosen { &[] } else { load.columns() };
+    let columns = loads.iter().copied().chain(tokens.iter().flat_map(|tokens| tokens.0)).collect();
+    let selection = Selection { time, columns, filter };
+    let rows = read_rows(source, layout, &selection)?;
+    if let (true, Some((column, wanted))) = (rows.is_empty(), selection.filter.first()) {
+        let message = format!("no row has {} in {}", quote(wanted), layout.labels([*column]));
+        return Err(source.error(ErrorKind::Invalid, message));
+    }
+    let times = times::read(source, rows.times(), &layout.columns[time.main], layout)?;
     let mut points: Vec<Point> = (rows.times().iter().zip(times))
         .map(|((row, _), time_ms)| Point { time_ms, value: None, row })
         .collect();
     let spacing = Spacing::of(points.iter().map(|point| point.time_ms));
 
-    let others: Vec<usize> = (0..layout.columns.len())
-        .filter(|&i| {
-            i != time.main && Some(i) != time.clock && layout.columns[i].kind != Kind::Missing
-        })
-        .collect();
-    if stated == Some(Values::Requests) || stated.is_none() && is_request_log(&load, &spacing) {
-        return series::from_requests(source, points);
+    let is_log = || is_request_log(&load, &spacing, layout.is_json, tokens.is_some());
+    if !is_chosen && stated.map_or_else(is_log, |values| values == Values::Requests) {
+        let sizes = tokens.map(|tokens| tokens.of_requests(source, layout, &rows, &points));
+        let sizes = sizes.transpose()?;
+        let trace = series::from_requests(source, points, None)?;
+        return Ok(trace.with_sizes(source, sizes));
     }
-    let Some(column) = column else {
-        return Err(no_single_load(source, &layout, load, others));
+    let others = (0..layout.columns.len()).filter(|&i| {
+        i != time.main && Some(i) != time.clock && layout.columns[i].kind != Kind::Missing
+    });
+    let Some(&first) = loads.first() else {
+        return Err(no_single_load(source, layout, load, others.collect()));
     };
-    let label = quote(&layout.label(column));
-    let numeric = others.iter().filter(|&&i| layout.columns[i].kind == Kind::Number).count();
-    if numeric > 1 && source.options.value_column.is_none() {
-        source.note(format!("the load is column {label} (--value-column changes this)"));
+    let labels = layout.labels(loads.iter().copied());
+    if loads.len() > 1 {
+        source.note(format!("the load is the sum of columns {labels}"));
+    } else if !is_chosen && others.filter(|&i| layout.columns[i].kind == Kind::Number).count() > 1 {
+        source.note(format!("the load is column {labels} (--value-column changes this)"));
     }
 
-    let name = &layout.columns[column].name;
-    let per_ms =
-        read_loads(source, &rows, &layout, &mut points)?.or(Name::new(name).rate_unit_ms());
-    drop(rows);
-    let unit = match (stated, per_ms) {
-        (Some(Values::Counts), _) => Unit::Count,
-        (Some(Values::Cumulative), _) => Unit::Cumulative,
-        (Some(_), _) | (None, Some(_)) => Unit::Rate { per_ms: per_ms.unwrap_or(SECOND_MS) },
-        (None, None) if spacing.is_regular => Unit::Count,
-        (None, None) => {
+    let name = &layout.columns[first].name;
+    let found = read_loads(source, &rows, layout, loads, &mut points)?;
+    if is_weight(source, name, found, &spacing) {
+        if tokens.is_some() {
+            source.note("tokens are left out, since the load is weighted");
+        }
+        let weight: Vec<String> = loads.iter().map(|column| layout.label(*column)).collect();
+        return series::from_requests(source, points, Some(&weight.join(" + ")));
+    }
+    let unit = match (Unit::settle(stated, found), query::read(name)) {
+        (Some(Unit::Cumulative), _) if loads.len() > 1 => {
+            return Err(series::summed_counters(source));
+        }
+        (Some(unit), _) => unit,
+        (None, Query::Unclear) => return Err(series::unknown_unit(source, name)),
+        (None, _) if spacing.is_regular => Unit::Count,
+        (None, _) => {
             let message = format!(
-                "the rows are not evenly spaced; pass --values requests if each is one request, or --values rates or --values counts to use column {label}"
+                "the rows are not evenly spaced; pass --values requests if each is one request, or --values rates or --values counts to use column {labels}"
             );
             return Err(source.error(ErrorKind::Ambiguous, message));
         }
     };
-    series::from_values(source, points, unit, name)
+    let sizes = match tokens {
+        Some(tokens) => {
+            tokens.of_buckets(source, layout, &rows, &points, unit, spacing.bucket_ms)?
+        }
+        None => None,
+    };
+    drop(rows);
+    Ok(series::from_values(source, points, unit, name)?.with_sizes(source, sizes))
 }
 
 /// Requests arrive unevenly, or several in a second; buckets come one after another.
-fn is_request_log(load: &Load, spacing: &Spacing) -> bool {
+fn is_request_log(load: &Load, spacing: &Spacing, is_json: bool, has_tokens: bool) -> bool {
     let Load::Unnamed(numbers) = load else {
         return false;
     };
-    let is_uneven = !spacing.is_regular || spacing.has_repeats && spacing.bucket_ms <= SECOND_MS;
+    // A load generator sends its requests evenly.
+    if is_json && (has_tokens || numbers.is_empty()) && spacing.bucket_ms < MINUTE_MS {
+        return true;
+    }
     match numbers.len() {
-        0 => is_uneven || spacing.has_repeats,
+        0 => spacing.is_uneven() || spacing.has_repeats,
         // One unexplained number may as well be a gauge that was sampled unevenly.
-        1 => false,
-        _ => is_uneven,
+        1 if !is_json && !has_tokens => false,
+        _ => spacing.is_uneven(),
+    }
+}
+
+/// Whether each row is a request, and the column `name` says how much it counts.
+fn is_weight(source: &Source<'_>, name: &str, found: Option<Unit>, spacing: &Spacing) -> bool {
+    let adds_up = matches!(source.options.duplicates, None | Some(Duplicates::Sum));
+    let name = Name::new(name);
+    match source.options.values {
+        Some(Values::Requests) => true,
+        // Any other column may as well be a gauge that was sampled unevenly.
+        None => adds_up && found.is_none() && name.has("token") && spacing.is_uneven(),
+        Some(Values::Counts) if adds_up && spacing.bucket_ms <= SECOND_MS => {
+            !spacing.is_regular || spacing.has_repeats && name.is_not_load()
+        }
+        _ => false,
     }
 }
 
@@ -90,38 +144,45 @@ fn no_single_load(
         return source.error(ErrorKind::Ambiguous, message);
     }
     let message = format!(
-        "cannot tell which column is the load; name one of {} with --value-column, or pass --values requests if each row is one request",
+        "cannot tell which column is the load; name one of {} with --value-column, add them up with --value-column '*', or pass --values requests if each row is one request",
         layout.labels(candidates)
     );
     source.error(ErrorKind::Ambiguous, message)
 }
 
-/// Fills in the value of each point. If the cells carry the unit of a rate, gives the time that
-/// it is per, in milliseconds.
+/// Fills in the value of each point, the sum of its cells in `columns`. Gives the unit, if the
+/// cells or the header say it.
 fn read_loads(
     source: &mut Source<'_>,
     rows: &Rows,
     layout: &Layout,
+    columns: &[usize],
     points: &mut [Point],
-) -> Result<Option<i64>, InputError> {
-    let decimal = decimal_mark(source, rows.loads(), layout.delimiter)?;
-    let mut column_per_ms = None;
-    for ((row, cell), point) in
-        rows.loads().iter().zip(points).filter(|((_, cell), _)| !is_missing(cell))
-    {
-        let read = Numeral::parse(cell).and_then(|n| Some((n.value(decimal)?, n.per_ms)));
-        let Some((value, per_ms)) = read else {
-            let message = match Numeral::is_number(cell) {
-                true => format!(
-                    "{} has another decimal mark than the rest of its column, or than --decimal gives",
-                    quote(cell)
-                ),
-                false => format!("expected a number, found {}", quote(cell)),
-            };
-            return Err(source.error_in(ErrorKind::Invalid, row, cell, message));
-        };
-        let to_column_unit = |per_ms| *column_per_ms.get_or_insert(per_ms) as f64 / per_ms as f64;
-        point.value = Some(value * per_ms.map_or(1.0, to_column_unit));
+) -> Result<Option<Unit>, InputError> {
+    let mut first: Option<(usize, Option<Unit>)> = None;
+    for &column in columns {
+        let Numbers { values, per_ms } =
+            Numbers::read(source, rows.column(column), layout.delimiter)?;
+        if values.iter().all(Option::is_none) {
+            continue;
+        }
+        let name = &layout.columns[column].name;
+        let rate = |per_ms| Unit::Rate { per_ms };
+        let unit = per_ms.map(rate).or_else(|| match query::read(name) {
+            Query::Gives(unit) => Some(unit),
+            Query::Unclear => None,
+            Query::Silent => Name::new(name).rate_unit_ms().map(rate),
+        });
+        let (other, other_unit) = *first.get_or_insert((column, unit));
+        if other_unit != unit {
+            let labels = layout.labels([other, column]);
+            let message = format!("--value-column: cannot add up {labels}, whose units differ");
+            return Err(source.error(ErrorKind::Invalid, message));
+        }
+        // A pod that is not running has empty cells, which add nothing.
+        for (point, value) in points.iter_mut().zip(values) {
+            point.value = point.value.into_iter().chain(value).reduce(|sum, value| sum + value);
+        }
     }
-    Ok(column_per_ms)
+    Ok(first.and_then(|(_, unit)| unit))
 }

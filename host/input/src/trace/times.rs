@@ -1,12 +1,12 @@
 //! A column of times, as milliseconds since the epoch.
 
 use super::date::Stamp;
-use super::layout::{Column, Kind};
+use super::layout::{Column, Kind, Layout};
 use super::names::Name;
 use super::number::{Numeral, decimal_mark};
 use super::rows::{Cells, not_a_time};
 use super::source::{Source, duration};
-use super::{DAY_MS, DateOrder, MINUTE_MS, SECOND_MS};
+use super::{DAY_MS, DateOrder, MINUTE_MS};
 use crate::error::quote;
 use crate::{ErrorKind, InputError};
 
@@ -19,7 +19,7 @@ pub(super) fn read(
     source: &mut Source<'_>,
     cells: Cells<'_>,
     column: &Column,
-    delimiter: u8,
+    layout: &Layout,
 ) -> Result<Vec<i64>, InputError> {
     // 20240131 is a date, if every row is one.
     let is_packed_date = |(_, cell): (usize, &str)| {
@@ -28,7 +28,7 @@ pub(super) fn read(
     };
     match column.kind {
         Kind::Number if !cells.iter().all(is_packed_date) => {
-            numbers(source, cells, &Name::new(&column.name), delimiter)
+            numbers(source, cells, &Name::new(&column.name), layout)
         }
         Kind::Clock => clocks(source, cells),
         _ => dates(source, cells),
@@ -43,9 +43,9 @@ fn numbers(
     source: &mut Source<'_>,
     cells: Cells<'_>,
     name: &Name,
-    delimiter: u8,
+    layout: &Layout,
 ) -> Result<Vec<i64>, InputError> {
-    let decimal = decimal_mark(source, cells, delimiter)?;
+    let decimal = decimal_mark(source, cells, layout.delimiter)?;
     let number = |(row, cell)| {
         let value = Numeral::parse(cell).and_then(|numeral| numeral.value(decimal));
         value.ok_or_else(|| not_a_time(source, row, cell))
@@ -64,7 +64,7 @@ fn numbers(
         (1e11.., _) | (_, Some(1)) => 1.0,
         (1e8.., _) => 1000.0,
         (_, unit_ms) => {
-            let unit_ms = unit_ms.unwrap_or(SECOND_MS);
+            let unit_ms = unit_ms.unwrap_or(layout.offset_unit_ms);
             source.note(format!(
                 "times are read as offsets from 0, in units of {}",
                 duration(unit_ms)
@@ -75,15 +75,18 @@ fn numbers(
     Ok(values.into_iter().map(|value| to_ms(value, unit_ms)).collect())
 }
 
-/// Dates that lost their format: days between 1990 and 2050, a whole number of minutes apart.
+/// Dates that lost their format: days between 1990 and 2050, within a day or whole minutes apart.
 fn are_spreadsheet_days(values: &[f64], name: &Name) -> bool {
     let is_whole_minutes = |pair: &[f64]| {
         let minutes = (pair[1] - pair[0]) * (DAY_MS / MINUTE_MS) as f64;
         (minutes - minutes.round()).abs() < 0.02
     };
     let has_fractions = || values.iter().any(|days| (days * 10.0).fract() != 0.0);
+    // As seconds, these would make a trace of under one second.
+    let is_one_day = || values.iter().all(|days| (days - values[0]).abs() < 1.0);
     values.iter().all(|days| (32_874.0..54_789.0).contains(days))
-        && (name.is_calendar() || has_fractions() && values.windows(2).all(is_whole_minutes))
+        && (name.is_calendar()
+            || has_fractions() && (is_one_day() || values.windows(2).all(is_whole_minutes)))
 }
 
 fn clocks(source: &mut Source<'_>, cells: Cells<'_>) -> Result<Vec<i64>, InputError> {
