@@ -11,9 +11,15 @@ pub struct TraceFlags {
     /// The column of times: its name, or its number from 1
     #[arg(long, value_name = "COLUMN")]
     time_column: Option<String>,
-    /// The column of load: its name, or its number from 1. For Prometheus, the series
+    /// The column of load: its name, or its number from 1. Or a series. A final * adds up several
     #[arg(long, value_name = "COLUMN")]
     value_column: Option<String>,
+    /// The column of input tokens a request
+    #[arg(long, value_name = "COLUMN")]
+    input_tokens: Option<String>,
+    /// The column of output tokens a request
+    #[arg(long, value_name = "COLUMN")]
+    output_tokens: Option<String>,
     /// How to read 01/02/2026
     #[arg(long, value_name = "dmy|mdy")]
     date_order: Option<DateOrder>,
@@ -30,8 +36,15 @@ pub struct TraceFlags {
 
 impl From<TraceFlags> for TraceOptions {
     fn from(flags: TraceFlags) -> Self {
-        let TraceFlags { time_column, value_column, date_order, decimal, values, duplicates } =
-            flags;
-        Self { time_column, value_column, date_order, decimal, values, duplicates }
+        Self {
+            time_column: flags.time_column,
+            value_column: flags.value_column,
+            input_tokens: flags.input_tokens,
+            output_tokens: flags.output_tokens,
+            date_order: flags.date_order,
+            decimal: flags.decimal,
+            values: flags.values,
+            duplicates: flags.duplicates,
+        }
     }
 }
