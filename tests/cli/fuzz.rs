@@ -98,10 +98,11 @@ fn scenarios_and_workloads() {
 #[test]
 fn other_autoscalers_settings() {
     let names = ["hpa-list", "keda", "knative", "kserve-components", "ray-serve-old-keys"];
-    let paths = names.map(|name| format!("tests/inputs/{name}.yaml"));
+    let options = trimtab_import::Options { dry_run: false, through_keda: false, kserve_is_knative: None, check: &|_| Ok(()) };
+    let paths = names.map(|name| format!("tests/inputs/import/{name}.yaml"));
     fuzz(&files(&paths.each_ref().map(String::as_str)), 1000, |text| {
         let imported =
-            Document::parse_all("fuzzed", text).and_then(|it| trimtab_import::import(&it));
+            Document::parse_all("fuzzed", text).and_then(|it| trimtab_import::import(&it, options));
         is_ok(imported.map(|imported| (imported.config(), imported.objects())))
     });
 }

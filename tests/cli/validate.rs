@@ -76,4 +76,14 @@ fn a_config_says_which_sources_there_are_and_its_secrets_are_not_needed() {
     };
     validate(MANIFESTS, &["--config", &config("prometheus")]).exits(0);
     validate(MANIFESTS, &["--config", &config("thanos")]).exits(1).says("no source `prometheus`");
+
+    let kept_to = |namespace: &str| {
+        let text = std::fs::read_to_string(config("prometheus")).unwrap();
+        let allow = format!("allow: {{ namespaces: [{namespace}] }}, address");
+        scratch.write("kept.yaml", text.replace("address", &allow))
+    };
+    validate(MANIFESTS, &["--config", &kept_to("sh*")]).exits(0);
+    validate(MANIFESTS, &["--config", &kept_to("bank")])
+        .exits(1)
+        .says("`shop` is not in the `allow`");
 }

@@ -16,6 +16,7 @@ mod dashboard;
 mod failover;
 mod faults;
 mod gce;
+mod keda;
 mod kubernetes;
 #[path = "kubernetes/bench.rs"]
 mod kubernetes_bench;

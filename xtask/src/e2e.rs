@@ -33,6 +33,7 @@ const SUITES: &[Suite] = &[
         prepare: |tests| crate::typescript::prepare_browser(tests).and_then(|()| postgres(tests)),
     },
     Suite { name: "kubernetes", about: "Replace an HPA", prepare: kubernetes },
+    Suite { name: "keda", about: "Take over ScaledObjects, on real queues", prepare: keda },
     Suite { name: "oci", about: "Deliver a signed policy to the image, in a pod", prepare: oci },
     Suite { name: "gce", about: "Check Compute Engine calls against Google's API", prepare: gce },
     Suite { name: "node_pools", about: "Buy and drain nodes of real clusters", prepare: clusters },
@@ -166,6 +167,16 @@ fn go(tests: &mut Command) -> Result<()> {
 fn kubernetes(tests: &mut Command) -> Result<()> {
     prometheus(tests)?;
     postgres(tests)?;
+    crate::kubernetes::control_plane(tests)
+}
+
+fn keda(tests: &mut Command) -> Result<()> {
+    let brokers =
+        tools::conda_env("rabbitmq-4.2-redis-8", &["rabbitmq-server=4.2", "redis-server=8"])?;
+    tests.env("TRIMTAB_E2E_BROKERS", brokers);
+    let moto = tools::pip_venv("moto-5.2.7", &["moto[sqs]==5.2.7", "flask", "flask-cors"])?;
+    tests.env("TRIMTAB_E2E_MOTO", moto);
+    prometheus(tests)?;
     crate::kubernetes::control_plane(tests)
 }
 

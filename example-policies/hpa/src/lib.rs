@@ -112,6 +112,9 @@ fn propose(
 ) -> Proposal {
     match target.desired {
         0 if target.min > 0 => return target.hold("at 0 replicas, which switches scaling off"),
+        0 if settings.hold_at_zero => {
+            return target.propose(0, "at 0, until another policy wakes it");
+        }
         desired if desired > target.max => return target.propose(target.max, "above max"),
         desired if desired < target.min => return target.propose(target.min, "below min"),
         _ => {}

@@ -24,6 +24,8 @@ pub struct Settings {
     idle_replicas: Option<u32>,
     idle_after_s: Option<Seconds>,
     min_active_replicas: Option<u32>,
+    #[serde(default)]
+    pub hold_at_zero: bool,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]

@@ -4,7 +4,8 @@ use clap::Command;
 
 /// A command that is not named here comes last, under "Other".
 const GROUPS: &[(&str, &[&str])] = &[
-    ("Run a controller", &["demo", "serve", "import", "backup", "restore"]),
+    ("Run a controller", &["demo", "serve", "backup", "restore"]),
+    ("Replace an autoscaler", &["import", "agreement", "export"]),
     (
         "See what it does",
         &["status", "explain", "history", "decisions", "operations", "events", "metrics"],

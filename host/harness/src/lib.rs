@@ -1,5 +1,6 @@
-//! Internal to Trimtab: scenarios, the simulator, tuning and replay.
+//! Internal to Trimtab: scenarios, the simulator, tuning, replay and judging a dry run.
 
+pub mod agreement;
 pub mod probe;
 pub mod replay;
 pub mod report;

@@ -10,7 +10,7 @@ use trimtab_core::spec::MAX_REPLICAS;
 use trimtab_core::text::shorten;
 use trimtab_input::{Document, InputError};
 
-use crate::{Note, Result};
+use crate::{Note, NoteKind, Result, object};
 
 pub struct File {
     document: Document,
@@ -18,7 +18,8 @@ pub struct File {
     /// For a document inside a string of another: that string's path.
     inside: Option<String>,
     read: RefCell<HashSet<String>>,
-    notes: RefCell<Vec<Note>>,
+    /// Each with the number of its object.
+    notes: RefCell<Vec<(usize, Note)>>,
 }
 
 impl File {
@@ -28,10 +29,11 @@ impl File {
     }
 
     pub fn root(&self) -> Field<'_> {
-        Field { file: self, path: self.inside.clone().unwrap_or_default(), value: &self.root }
+        let path = self.inside.clone().unwrap_or_default();
+        Field { file: self, path, value: &self.root, object: 0, root: &self.root }
     }
 
-    pub fn notes(&self) -> Vec<Note> {
+    pub fn take_notes(&self) -> Vec<(usize, Note)> {
         self.notes.take()
     }
 }
@@ -42,12 +44,34 @@ pub struct Field<'a> {
     file: &'a File,
     pub path: String,
     pub value: &'a Value,
+    /// The number of the input's object that it is in.
+    pub object: usize,
+    root: &'a Value,
 }
 
 impl<'a> Field<'a> {
+    /// As the root of an object.
+    pub fn numbered(&self, object: usize) -> Self {
+        Self { object, root: self.value, ..self.clone() }
+    }
+
+    /// Of its object.
+    pub fn namespace(&self) -> &'a str {
+        object::namespace(self.root)
+    }
+
+    /// Of its object, such as "ScaledObject shop/mailer".
+    pub fn title(&self) -> String {
+        let Some(kind) = self.root["kind"].as_str() else {
+            return format!("the document on line {}", self.line());
+        };
+        let parts = ["namespace", "name"].map(|key| self.root["metadata"][key].as_str());
+        format!("{kind} {}", Vec::from_iter(parts.into_iter().flatten()).join("/"))
+    }
+
     fn child(&self, key: &str) -> Self {
         let path = if self.path.is_empty() { key.into() } else { format!("{}.{key}", self.path) };
-        Self { file: self.file, path, value: &self.value[key] }
+        Self { path, value: &self.value[key], ..*self }
     }
 
     pub fn get(&self, key: &str) -> Self {
@@ -91,11 +115,8 @@ impl<'a> Field<'a> {
     }
 
     pub fn items(&self) -> Result<Vec<Self>> {
-        let item = |(index, value)| Self {
-            file: self.file,
-            path: format!("{}[{index}]", self.path),
-            value,
-        };
+        let item =
+            |(index, value)| Self { path: format!("{}[{index}]", self.path), value, ..*self };
         match self.value {
             Value::Null => Ok(Vec::new()),
             Value::Array(items) => Ok(items.iter().enumerate().map(item).collect()),
@@ -136,6 +157,16 @@ impl<'a> Field<'a> {
         }
     }
 
+    /// As Go reads one.
+    pub fn flag(&self, default: bool) -> Result<bool> {
+        match self.text()?.map(|it| it.to_lowercase()).as_deref() {
+            None => Ok(default),
+            Some("false" | "f" | "0") => Ok(false),
+            Some("true" | "t" | "1") => Ok(true),
+            Some(_) => Err(self.expected("true or false")),
+        }
+    }
+
     /// Its amount, and how to write it.
     pub fn quantity(&self) -> Result<(f64, Value)> {
         let text = self.required()?;
@@ -155,8 +186,8 @@ impl<'a> Field<'a> {
         let (document, inside) = (self.file.document.clone(), Some(self.path.clone()));
         let file =
             File { document, root, inside, read: RefCell::default(), notes: RefCell::default() };
-        let result = read(file.root());
-        self.file.notes.borrow_mut().extend(file.notes());
+        let result = read(Field { object: self.object, root: self.root, ..file.root() });
+        self.file.notes.borrow_mut().extend(file.take_notes());
         self.skip();
         result
     }
@@ -198,14 +229,44 @@ impl<'a> Field<'a> {
         self.error(format!("{name} must be {what}, not `{}`", self.shown()))
     }
 
+    fn say(&self, line: usize, kind: NoteKind, message: impl Into<String>) {
+        let note = Note { line, kind, message: message.into() };
+        self.file.notes.borrow_mut().push((self.object, note));
+    }
+
     pub fn note(&self, message: impl Into<String>) {
-        self.file.notes.borrow_mut().push(Note { line: self.line(), message: message.into() });
+        self.say(self.line(), NoteKind::Remark, message);
+    }
+
+    pub fn change(&self, message: impl Into<String>) {
+        self.say(self.line(), NoteKind::Change, message);
+    }
+
+    pub fn step(&self, message: impl Into<String>) {
+        self.say(self.line(), NoteKind::Step, message);
+    }
+
+    pub fn lose(&self, message: impl Into<String>) {
+        self.say(self.line(), NoteKind::Loss, message);
+        self.skip();
+    }
+
+    pub fn fail(&self, error: &InputError) {
+        self.say(error.line().unwrap_or(self.line()), NoteKind::Error, error.message());
     }
 
     /// Says, if it is set, that it is not carried over.
     pub fn leave(&self, why: &str) {
         if self.is_set() {
-            self.note(format!("`{}` is not carried over: {why}", self.key()));
+            self.change(format!("`{}` is not carried over: {why}", self.key()));
+            self.skip();
+        }
+    }
+
+    /// Only for what is known to have no effect, on the original too.
+    pub fn ignore(&self, why: &str) {
+        if self.is_set() {
+            self.note(format!("`{}` has no effect: {why}", self.key()));
             self.skip();
         }
     }
@@ -234,7 +295,9 @@ impl<'a> Field<'a> {
     pub fn report_keys(&self, matter: impl Fn(&str) -> bool) {
         for key in self.keys().filter(|key| matter(key)) {
             if !self.file.read.borrow().contains(&self.child(key).path) {
-                self.get(key).leave("it is unknown, or has no effect on this scaler");
+                self.get(key).leave(
+                    "the import does not know it, so check whether the workload relies on it",
+                );
             }
         }
     }

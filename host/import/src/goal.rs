@@ -1,11 +1,10 @@
-//! What the `hpa` policy is to aim for, and where each metric is read.
+//! What the `hpa` policy is to aim for.
 
 use serde_json::{Value, json};
-use trimtab_core::spec::{Across, MetricSpec};
-use trimtab_platforms::http::Address;
 
+use crate::Result;
 use crate::field::{Field, number};
-use crate::{Imported, PLACEHOLDER, Result};
+use crate::reading::Reading;
 
 /// An HPA's `target`.
 #[derive(Clone)]
@@ -28,6 +27,16 @@ impl MetricTarget {
 
     pub fn each(amount: f64) -> Self {
         Self::average(amount, number(amount))
+    }
+
+    /// For KEDA, whose `metricType` is `named`. `at` gave the amount.
+    pub fn external(named: &Field<'_>, amount: f64, at: &Field<'_>) -> Result<Self> {
+        match named.text()?.as_deref() {
+            _ if amount <= 0.0 => Err(at.expected("above 0")),
+            None | Some("AverageValue") => Ok(Self::each(amount)),
+            Some("Value") => Ok(Self { kind: "Value", key: "value", ..Self::each(amount) }),
+            Some(_) => Err(named.expected("AverageValue or Value")),
+        }
     }
 
     /// `kind` is one of the HPA's words, which `named_by` gave.
@@ -54,62 +63,18 @@ impl MetricTarget {
     }
 }
 
-/// Where a metric is read.
-#[derive(Clone, PartialEq)]
-pub struct Reading {
-    pub query: String,
-    /// The config of a `prometheus` source. Without one, the cluster is asked.
-    pub prometheus: Option<Value>,
-}
-
-impl Reading {
-    pub fn cluster(query: String) -> Self {
-        Self { query, prometheus: None }
-    }
-
-    pub fn unknown_prometheus() -> Value {
-        json!({ "address": format!("http://{PLACEHOLDER}.invalid:9090") })
-    }
-
-    pub fn prometheus(address: &Field<'_>, query: &Field<'_>) -> Result<Self> {
-        let usable = address.text()?.filter(|it| Address::try_from(it.clone()).is_ok());
-        let config = usable.map_or_else(
-            || {
-                let why = "is not a plain http(s) URL, so the source's `address` is a placeholder";
-                address.note(format!("`{}` {why}", address.key()));
-                Self::unknown_prometheus()
-            },
-            |address| json!({ "address": address }),
-        );
-        query.note(
-            "KEDA reads an empty result as 0 by default. Here it is missing, and the target does \
-             not shrink: end the query with `or vector(0)` if no series does mean no load",
-        );
-        Ok(Self { query: query.required()?, prometheus: Some(config) })
-    }
-
-    pub fn spec(&self, name: &str, imported: &mut Imported) -> MetricSpec {
-        let is_external = self.prometheus.is_none() && self.query.starts_with("external/");
-        MetricSpec {
-            source: self.prometheus.as_ref().map(|config| imported.prometheus(config)),
-            query: (self.query != name).then(|| self.query.clone()),
-            // The HPA adds up an external metric's series. KEDA refuses several, as we do.
-            across: is_external.then_some(Across::Sum),
-            ..MetricSpec::unwindowed(name)
-        }
-    }
-}
-
 #[derive(Clone)]
 pub struct Goal {
     pub name: String,
     /// An HPA metric's `type`.
-    kind: &'static str,
+    pub kind: &'static str,
     /// Its block, without the `target`.
-    block: Value,
+    pub block: Value,
     pub reading: Reading,
-    aim: MetricTarget,
-    place: String,
+    pub aim: MetricTarget,
+    /// At or below this, the metric does not keep its workload active.
+    pub activation: f64,
+    pub place: String,
 }
 
 impl Goal {
@@ -124,7 +89,7 @@ impl Goal {
             None => ("Resource", json!({ "name": name })),
         };
         let reading = Reading::cluster(name.into());
-        Self { name: name.into(), kind, block, reading, aim, place: at.place() }
+        Self { name: name.into(), kind, block, reading, aim, activation: 0.0, place: at.place() }
     }
 
     /// Of the type `Pods`, `Object` or `External`.
@@ -136,7 +101,7 @@ impl Goal {
         at: &Field<'_>,
     ) -> Self {
         let block = json!({ "metric": { "name": name } });
-        Self { name: name.into(), kind, block, reading, aim, place: at.place() }
+        Self { name: name.into(), kind, block, reading, aim, activation: 0.0, place: at.place() }
     }
 
     /// Whether it has a value while there are no pods.

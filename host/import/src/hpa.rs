@@ -2,13 +2,17 @@
 
 use serde_json::{Value, json};
 
-use crate::Result;
 use crate::field::Field;
-use crate::goal::{Goal, MetricTarget, Reading, lower_first};
-use crate::object::{Object, Workload, reference};
+use crate::goal::{Goal, MetricTarget, lower_first};
+use crate::object::{Object, reference};
+use crate::reading::Reading;
+use crate::workload::Workload;
+use crate::{Result, keda, kserve};
 
 /// Where `autoscaling/v1` keeps what it has no field for.
 const ALPHA: &str = "autoscaling.alpha.kubernetes.io";
+const ADAPTER: &str = "metric-config.";
+const DIRECTIONS: [&str; 2] = ["scaleUp", "scaleDown"];
 const TYPES: [&str; 5] = ["Resource", "ContainerResource", "Pods", "Object", "External"];
 
 pub fn read<'a>(object: &Object<'a>) -> Result<Vec<Workload<'a>>> {
@@ -55,11 +59,76 @@ pub fn read<'a>(object: &Object<'a>) -> Result<Vec<Workload<'a>>> {
         workload.goals.add(Goal::resource("cpu", None, MetricTarget::percent(80), spec), spec)?;
     }
     spec.report_rest();
-    object.root.note(format!(
-        "delete the HPA `{}` to hand over; until then, only a scaler with `dry_run: true` runs beside it",
-        object.name
-    ));
+    enable_if_handed_over(spec, &mut workload);
+    let needs_hpa = adapter_annotations(object, &mut workload)?;
+    hand_over(object, needs_hpa, &mut workload);
     Ok(vec![workload])
+}
+
+fn hand_over(object: &Object<'_>, needs_hpa: bool, workload: &mut Workload<'_>) {
+    let Object { root, name, .. } = object;
+    let has_adapter = needs_hpa || !workload.goals.0.iter().all(Goal::is_resource);
+    match object.owner {
+        Some(("ScaledObject", owner)) => {
+            root.change(format!(
+                "KEDA made this HPA, which does not tell whether the workload goes to 0: import the ScaledObject `{owner}` with it"
+            ));
+            // KEDA may have taken it to 0, and would no longer wake it.
+            workload.guardrails.return_to_min = true;
+            return keda::hand_over(object, owner, has_adapter);
+        }
+        Some(("InferenceService", owner)) => {
+            return root.step(format!(
+                "to hand over, set `{}: external` on the InferenceService `{owner}`",
+                kserve::CLASS
+            ));
+        }
+        _ if !has_adapter => {
+            root.step(format!("to hand over: {} delete hpa {name}", object.kubectl()))
+        }
+        _ => {
+            let off = json!({ "selectPolicy": "Disabled" });
+            let patch = json!({ "spec": { "behavior": { "scaleUp": off, "scaleDown": off } } });
+            root.step(format!("to hand over: {} patch hpa {name} -p '{patch}'", object.kubectl()));
+            root.step(match needs_hpa {
+                true => "keep the HPA: its adapter serves the metric only while the HPA exists",
+                false => "keep the HPA, unless you know that your metrics adapter serves its metrics without it",
+            });
+        }
+    }
+    object.report_owner();
+}
+
+/// An autoscaler that is disabled in both directions has been handed over already, or frozen.
+pub fn enable_if_handed_over(at: &Field<'_>, workload: &mut Workload<'_>) {
+    let is_off =
+        |it: &&mut Value| DIRECTIONS.iter().all(|key| it[key]["selectPolicy"] == "Disabled");
+    if let Some(behavior) = workload.behavior.as_mut().filter(is_off) {
+        for direction in DIRECTIONS {
+            behavior[direction].as_object_mut().map(|rules| rules.shift_remove("selectPolicy"));
+        }
+        workload.dry_run = true;
+        at.change("it is disabled in both directions, so the scaler is a `dry_run`: remove that to let it scale");
+    }
+}
+
+/// Zalando's kube-metrics-adapter reads a metric's definition from the HPA that uses it. Returns
+/// whether one is left that only the adapter can read.
+fn adapter_annotations(object: &Object<'_>, workload: &mut Workload<'_>) -> Result<bool> {
+    let mut carried = Vec::new();
+    for goal in workload.goals.0.iter_mut().filter(|goal| goal.kind == "External") {
+        let prefix = format!("{ADAPTER}external.{}.prometheus/", goal.name);
+        let setting = |key: &str| object.annotations.get(&format!("{prefix}{key}"));
+        if setting("query").is_set() {
+            goal.reading = Reading::prometheus(&setting("prometheus-server"), &setting("query"))?;
+            setting("interval").skip();
+            carried.push(prefix);
+        }
+    }
+    let keys = object.annotations.keys().filter(|key| key.starts_with(ADAPTER));
+    let left: Vec<_> = keys.filter(|key| !carried.iter().any(|it| key.starts_with(it))).collect();
+    left.iter().for_each(|key| object.annotations.get(key).skip());
+    Ok(!left.is_empty())
 }
 
 /// One entry of `metrics`, as `v2` writes it or as `v1` and `v2beta1` did.
@@ -87,16 +156,23 @@ pub fn metric(entry: &Field<'_>, workload: &mut Workload<'_>) -> Result<()> {
     let name = named.get("name").or_same(block.get("metricName"))?.required()?;
     let labels = named.get("selector").or_same(block.either(&["selector", "metricSelector"])?)?;
     let mut query = format!("{}/", kind.to_lowercase());
+    let described = block.get("describedObject").or(block.get("target"));
     if kind == "Object" {
-        query += &reference(&block.get("describedObject").or(block.get("target")), None)?;
+        query += &reference(&described, None)?;
         query += "/";
     }
-    query += &name;
+    // The HPA's client asks for an external metric in lower case, so adapters expect that.
+    query += &if kind == "External" { name.to_lowercase() } else { name.clone() };
     let selector = selector(&labels.map()?)?;
     if !selector.is_empty() {
         query = format!("{query}?{selector}");
     }
-    workload.goals.add(Goal::custom(kind, &name, Reading::cluster(query), aim, &at), &at)
+    let mut goal = Goal::custom(kind, &name, Reading::cluster(query), aim, &at);
+    if kind == "Object" {
+        // The query does not have its `apiVersion`, which an export needs.
+        goal.block["describedObject"] = described.value.clone();
+    }
+    workload.goals.add(goal, &at)
 }
 
 /// Also the field that holds the number.
@@ -124,7 +200,7 @@ pub fn aim<'a>(block: &Field<'a>) -> Result<(MetricTarget, Field<'a>)> {
         [] => Err(block.error(format!("`{}` has no goal above 0 in `target`", block.key()))),
         [(kind, field)] => {
             if named.text()?.is_some_and(|named| named != *kind) {
-                named.leave(&format!("the number given is that of `{kind}`, which is used"));
+                named.ignore(&format!("the number given is that of `{kind}`, which is used"));
             }
             Ok((MetricTarget::read(kind, &named, field)?, field.clone()))
         }

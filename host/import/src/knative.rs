@@ -4,8 +4,10 @@ use trimtab_core::Span;
 use trimtab_core::spec::Settings;
 
 use crate::field::{Field, number};
-use crate::goal::{Goal, Goals, MetricTarget, Reading};
-use crate::object::{Knative, Object, Workload, is_about_scaling};
+use crate::goal::{Goal, Goals, MetricTarget};
+use crate::object::{Object, is_about_scaling};
+use crate::reading::{Reading, Source};
+use crate::workload::{KNATIVE_TICK, Knative, Workload};
 use crate::{PLACEHOLDER, Result};
 
 pub const PREFIX: &str = "autoscaling.knative.dev/";
@@ -55,7 +57,7 @@ pub fn read<'a>(object: &Object<'a>) -> Result<Vec<Workload<'a>>> {
     let annotations = Annotations(vec![template.get("metadata").get("annotations").map()?]);
     let pod = template.get("spec").map()?;
     let mut workload = object.workload(format!("deployment/{}", object.name));
-    object.root.note(format!(
+    object.root.step(format!(
         "Knative would undo any change to its own Deployments, so Trimtab refuses them: run `{}` \
          as a plain Deployment of that name",
         object.name
@@ -76,7 +78,7 @@ pub fn read<'a>(object: &Object<'a>) -> Result<Vec<Workload<'a>>> {
     bounds(&mut workload, &min, &annotations.knative("max-scale")?)?;
 
     for key in object.annotations.keys().filter(|key| key.starts_with(PREFIX)) {
-        object.annotations.get(key).leave("Knative reads it only under `spec.template`");
+        object.annotations.get(key).ignore("Knative reads it only under `spec.template`");
     }
     for map in [&annotations.0[0], &pod, &template, &object.spec] {
         map.report_keys(is_about_scaling);
@@ -88,14 +90,14 @@ pub fn read<'a>(object: &Object<'a>) -> Result<Vec<Workload<'a>>> {
 pub fn bounds(workload: &mut Workload<'_>, min: &Field<'_>, max: &Field<'_>) -> Result<()> {
     workload.max = max.count()?.filter(|max| *max > 0).unwrap_or_else(|| {
         let assumed = ASSUMED_MAX.max(workload.min);
-        max.note(format!(
+        max.change(format!(
             "`{}` sets no limit, but a scaler needs one: `max` is {assumed}; choose your own",
             max.key()
         ));
         assumed
     });
     if workload.min == 0 {
-        min.note(
+        min.change(
             "with `min: 0`, nothing holds requests as Knative's activator did: the metric has to \
              count those that wait, or else set `min: 1`",
         );
@@ -186,7 +188,7 @@ impl<'r, 'a> Revision<'r, 'a> {
         });
         let capacity = wanted.min(limit.unwrap_or(wanted));
         if let Some(hard) = hard.filter(|_| limit.is_some()) {
-            hard.note(format!("`containerConcurrency` bounds the target, which is {capacity}, but nothing here enforces it on requests"));
+            hard.change(format!("`containerConcurrency` bounds the target, which is {capacity}, but nothing here enforces it on requests"));
         }
         self.seen.add(
             Goal::custom(
@@ -199,7 +201,7 @@ impl<'r, 'a> Revision<'r, 'a> {
             target,
         )?;
         if self.seen.0.len() > self.loads.len() {
-            target.note(format!(
+            target.change(format!(
                 "Knative measured {metric} itself. Put in place of `{PLACEHOLDER}` a source, and a \
                  query for the total over all replicas"
             ));
@@ -236,6 +238,7 @@ impl<'r, 'a> Revision<'r, 'a> {
                 settings.extend(seconds(&annotation(name)?)?.map(|it| (key.into(), number(it))));
             }
             self.pod.note("what is not set has Knative's own default; the cluster's config-autoscaler is not read");
+            workload.tick = KNATIVE_TICK;
             workload.knative = Some(Knative {
                 settings,
                 metric: metric.clone(),
@@ -245,7 +248,7 @@ impl<'r, 'a> Revision<'r, 'a> {
         }
         for (metric, capacity, at) in &self.loads {
             let percent = annotation("target-utilization-percentage")?.number()?.unwrap_or(70.0);
-            at.note(format!("beside other metrics, {metric} is a goal of `hpa` at {percent}% of {capacity}, with no panic mode"));
+            at.change(format!("beside other metrics, {metric} is a goal of `hpa` at {percent}% of {capacity}, with no panic mode"));
             let aim = MetricTarget::each(capacity * percent / 100.0);
             workload
                 .goals
@@ -265,7 +268,7 @@ impl<'r, 'a> Revision<'r, 'a> {
 /// It does not parse, so the metric is missing and the target holds until it is filled in.
 fn unknown_reading(metric: &str) -> Reading {
     let query = format!("<{PLACEHOLDER}: PromQL for the total {metric}>");
-    Reading { query, prometheus: Some(Reading::unknown_prometheus()) }
+    Reading::of(Source::unknown_prometheus(), query)
 }
 
 /// A duration as Go writes it.

@@ -3,15 +3,17 @@
 //! A goal can be said in four places, of which KServe heeds some and drops the rest in silence.
 //! Here all of them count.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::field::Field;
-use crate::goal::{Goal, MetricTarget, Reading};
+use crate::goal::{Goal, MetricTarget};
 use crate::knative::{self, Annotations, Revision, counts_requests};
-use crate::object::{Object, Workload, is_about_scaling};
+use crate::object::{Object, is_about_scaling};
+use crate::reading::{Reading, Source};
+use crate::workload::Workload;
 use crate::{Result, hpa, keda};
 
-const CLASS: &str = "serving.kserve.io/autoscalerClass";
+pub const CLASS: &str = "serving.kserve.io/autoscalerClass";
 const MODE: &str = "serving.kserve.io/deploymentMode";
 const PERCENTAGE: &str = "serving.kserve.io/targetUtilizationPercentage";
 /// KServe's own key, and the one that people write.
@@ -44,7 +46,7 @@ pub fn read<'a>(object: &Object<'a>) -> Result<Vec<Workload<'a>>> {
 #[derive(Clone, Copy, PartialEq)]
 enum Unit {
     Percent,
-    /// By `scaleMetricType`, or else percent.
+    /// Percent for cpu and memory, and Knative's for the others.
     Standard,
     Knative,
 }
@@ -66,24 +68,23 @@ impl<'a> Component<'_, 'a> {
     fn read(&self, name: &str) -> Result<Option<Workload<'a>>> {
         let Self { object, spec, annotations } = self;
         let Some(serverless) = self.is_serverless()? else {
-            spec.leave("ModelMesh scales its runtimes, not its services");
+            spec.lose("ModelMesh scales its runtimes, not its services");
             return Ok(None);
         };
+        if spec.get("workerSpec").is_set() {
+            spec.lose(format!(
+                "`{}` is left out: KServe allows a multi-node service only `{CLASS}: none`, and sets its count itself",
+                object.name
+            ));
+            return Ok(None);
+        }
         let mut workload = object.workload(format!("inferenceservice/{}/{name}", object.name));
         workload.name = format!("{}-{name}", object.name);
         let stop = annotations.either(&["serving.kserve.io/stop"])?;
         stop.leave("while a service is stopped, it has no Deployment to scale");
         let class = annotations.either(&[CLASS])?;
         let class_name = class.text()?.unwrap_or_default();
-        match &*class_name {
-            "external" => {}
-            "none" => class.note(format!(
-                "set `{CLASS}: external`: `none` resets the count, and would fight Trimtab"
-            )),
-            _ => class.note(format!(
-                "set `{CLASS}: external` to hand over, so that KServe removes its own autoscaler"
-            )),
-        }
+        hand_over(&class, &class_name, &workload.name);
 
         let mut revision = Revision::new(annotations, spec);
         let listed = spec.get("autoScaling").map()?.get("metrics").items()?;
@@ -92,10 +93,8 @@ impl<'a> Component<'_, 'a> {
             self.pairs(serverless, &workload, !listed.is_empty())?
         {
             let metric = metric.unwrap_or_default();
-            let named = spec.get("scaleMetricType");
             let aim = match (&*metric, unit) {
                 (_, Unit::Knative) | ("concurrency" | "rps", Unit::Standard) => {
-                    named.leave("Knative has one unit for each metric");
                     revision.aim(&metric, &target, &mut workload)?;
                     continue;
                 }
@@ -105,10 +104,7 @@ impl<'a> Component<'_, 'a> {
                     ));
                     MetricTarget::percent(80)
                 }
-                ("cpu" | "memory", Unit::Standard) if named.is_set() => {
-                    MetricTarget::read(&named.required()?, &named, &target)?
-                }
-                ("cpu" | "memory", _) => MetricTarget::read("Utilization", &named, &target)?,
+                ("cpu" | "memory", _) => MetricTarget::read("Utilization", &target, &target)?,
                 _ => {
                     return Err(target.error(format!(
                         "`{}` cannot be a goal for `{metric}`, only for cpu or memory",
@@ -118,21 +114,48 @@ impl<'a> Component<'_, 'a> {
             };
             workload.goals.add(Goal::resource(&metric, None, aim, &target), &target)?;
         }
-        if !serverless && class_name != "keda" {
-            // KServe gives its HPA an empty one, which is not the same as none.
-            workload.behavior = Some(json!({}));
-        }
+        spec.get("scaleMetricType")
+            .ignore("KServe does not read it, and takes `scaleTarget` in its metric's usual unit");
+        workload.behavior = self.behavior(serverless, &class_name)?;
         revision.finish(&mut workload)?;
         self.bounds(&mut workload, serverless)?;
         Ok(Some(workload))
     }
 
+    fn behavior(&self, serverless: bool, class: &str) -> Result<Option<Value>> {
+        let field = self.spec.get("autoScaling").get("behavior");
+        let Some(behavior) = hpa::behavior(&field)? else {
+            // KServe gives its HPA an empty one, which is not the same as none.
+            return Ok((!serverless).then(|| json!({})));
+        };
+        let directions = behavior.as_object().into_iter().flat_map(|it| it.values());
+        let mut keys = directions.filter_map(Value::as_object).flat_map(|rules| rules.keys());
+        if class != "keda" {
+            field.change(
+                "KServe ignores `behavior` without the class `keda`, but it is carried over",
+            );
+        } else if keys.any(|key| key != "stabilizationWindowSeconds") {
+            field.change("KServe uses only the stabilization windows of `behavior`, but all of it is carried over");
+        }
+        Ok(Some(behavior))
+    }
+
     fn bounds(&self, workload: &mut Workload<'a>, serverless: bool) -> Result<()> {
+        for (name, key) in [("min-scale", "minReplicas"), ("max-scale", "maxReplicas")] {
+            let annotation = self.annotations.knative(name)?;
+            if annotation.is_set() && !self.spec.get(key).is_set() {
+                annotation.change(format!(
+                    "KServe ignores `{}` in this mode, and reads only `{key}`; the scaler has the bound as it is written",
+                    annotation.key()
+                ));
+            }
+        }
         let min = self.spec.get("minReplicas").or_same(self.annotations.knative("min-scale")?)?;
         let max = self.spec.get("maxReplicas").or_same(self.annotations.knative("max-scale")?)?;
         workload.min = min.count()?.unwrap_or(1);
         if workload.knative.is_none() {
-            keda::scale_to_zero(workload, &min, &self.spec.get("cooldownPeriod"))?;
+            keda::idling(self.spec, &min, workload)?;
+            workload.guardrails.return_to_min = false;
         }
         if serverless {
             return knative::bounds(workload, &min, &max);
@@ -165,27 +188,26 @@ impl<'a> Component<'_, 'a> {
                 );
             }
             None => {
-                let metric = self.spec.get("scaleMetric").text()?;
-                let standard = self
+                // Only Standard mode reads these, so a service that has them runs in that mode.
+                let has_standard_keys = self
                     .annotations
                     .has(|key| [CLASS, PERCENTAGE].contains(&key) || METRIC.contains(&key))
-                    || self.spec.get("autoScaling").is_set();
-                // A bare `scaleTarget` is how KServe's guides set Knative's concurrency.
-                let knative = self.annotations.has(|key| key.starts_with(knative::PREFIX))
-                    || match metric {
-                        Some(metric) => counts_requests(&metric),
-                        None => ["scaleTarget", "containerConcurrency"]
-                            .iter()
-                            .any(|key| self.spec.value.get(key).is_some()),
+                    || ["autoScaling", "workerSpec"]
+                        .iter()
+                        .any(|key| self.spec.value.get(key).is_some());
+                let serverless = self.object.kserve_is_knative.unwrap_or(!has_standard_keys);
+                if self.object.kserve_is_knative.is_none() {
+                    let name = match serverless {
+                        true => "Knative mode, which is KServe's default",
+                        false => "Standard mode, whose settings it has",
                     };
-                let serverless = knative && !standard;
-                let name = if serverless { "Knative" } else { "Standard" };
-                mode.note(format!("`{MODE}` is not set; its settings are read as in {name} mode, which decides their units and defaults"));
+                    mode.note(format!("`{MODE}` is not set, so it is read as in {name}; --kserve-mode gives your cluster's default"));
+                }
                 serverless
             }
         };
         if serverless {
-            mode.note(format!("Trimtab refuses a Deployment that Knative owns: deploy it anew with `{MODE}: Standard` (RawDeployment before KServe 0.16)"));
+            mode.step(format!("Trimtab refuses a Deployment that Knative owns: deploy it anew with `{MODE}: Standard` (RawDeployment before KServe 0.16)"));
         }
         Ok(Some(serverless))
     }
@@ -279,8 +301,33 @@ impl<'a> Component<'_, 'a> {
     }
 }
 
+fn hand_over(class: &Field<'_>, class_name: &str, deployment: &str) {
+    let why = match class_name {
+        "external" => return,
+        "none" => "`none` resets the count, and would fight Trimtab",
+        _ => "KServe then makes no autoscaler",
+    };
+    class.step(format!(
+        "to hand over, set `{CLASS}: external`: {why}. That change restarts the pods"
+    ));
+    if class_name == "keda" {
+        class.step(format!(
+            "KServe leaves its ScaledObject `{deployment}` behind: delete that afterwards"
+        ));
+    }
+}
+
 /// One entry of `autoScaling.metrics`.
 fn listed_metric(entry: &Field<'_>, workload: &mut Workload<'_>) -> Result<()> {
+    let resource = entry.get("resource");
+    let has_number = resource.get("target").keys().any(|key| key != "type");
+    if resource.get("name").value == "cpu" && !has_number {
+        resource.note("no goal is set for cpu, so it is KServe's default, 80%");
+        entry.skip();
+        return workload
+            .goals
+            .add(Goal::resource("cpu", None, MetricTarget::percent(80), entry), entry);
+    }
     if entry.get("type").text()?.as_deref() != Some("External") {
         return hpa::metric(entry, workload);
     }
@@ -291,15 +338,18 @@ fn listed_metric(entry: &Field<'_>, workload: &mut Workload<'_>) -> Result<()> {
         workload.lose(entry, &format!("the backend `{backend}` is not imported"));
         return Ok(());
     }
-    let mut reading = Reading::prometheus(&metric.get("serverAddress"), &metric.get("query"))?;
+    let query = metric.get("query");
+    let mut reading =
+        Reading::prometheus(&metric.get("serverAddress"), &query)?.with_kedas_zeros(&query);
     if let Some(namespace) = metric.get("namespace").text()? {
-        reading.prometheus.get_or_insert_default()["params"]["namespace"] = namespace.into();
+        reading.source.get_or_insert_with(Source::unknown_prometheus).config["params"]["namespace"] =
+            namespace.into();
     }
     block.get("authenticationRef").leave(keda::CREDENTIALS);
     let target = block.get("target").map()?;
     let (named, at) = (target.get("type"), target.either(&["value", "averageValue"])?);
     if named.text()?.is_some_and(|it| it != "AverageValue") {
-        named.leave("KServe hands the number to KEDA as an average for each pod, and so it stays");
+        named.ignore("KServe hands the number to KEDA as an average for each pod, and so it stays");
     }
     let aim = MetricTarget::read("AverageValue", &named, &at)?;
     workload.goals.add(Goal::custom("External", &backend, reading, aim, &at), &at)

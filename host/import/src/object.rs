@@ -1,25 +1,51 @@
-//! What every Kubernetes object has, and the scaler that one becomes.
+//! What every Kubernetes object has.
 
 use std::collections::{HashMap, HashSet};
 
 use serde_json::{Value, json};
-use trimtab_core::Span;
-use trimtab_core::spec::{MetricSpec, ScalerSpec, Settings, TargetSpec};
 
 use crate::field::Field;
-use crate::goal::{Goals, Reading};
-use crate::{Imported, Result, Scaler};
-
-const PLATFORM: &str = "kubernetes";
-const HPA_TICK: Span = Span::seconds(15);
-const KNATIVE_TICK: Span = Span::seconds(2);
+use crate::workload::Workload;
+use crate::{Options, Result};
 
 /// Namespace, kind and name.
-pub type Identity<'a> = (Option<&'a str>, &'a str, &'a str);
+type Identity<'a> = (&'a str, &'a str, &'a str);
 
-pub fn identity<'a>(root: &Field<'a>) -> Option<Identity<'a>> {
-    let metadata = &root.value["metadata"];
-    Some((metadata["namespace"].as_str(), root.value["kind"].as_str()?, metadata["name"].as_str()?))
+/// Which objects the input has, and what they made.
+pub struct Index<'a> {
+    present: HashSet<Identity<'a>>,
+    /// By owner.
+    hpas: HashMap<Identity<'a>, &'a Value>,
+}
+
+pub fn namespace(object: &Value) -> &str {
+    object["metadata"]["namespace"].as_str().unwrap_or("default")
+}
+
+fn identity(object: &Value) -> Option<Identity<'_>> {
+    Some((namespace(object), object["kind"].as_str()?, object["metadata"]["name"].as_str()?))
+}
+
+fn owner(object: &Value) -> Option<Identity<'_>> {
+    let metadata = &object["metadata"];
+    let reference = &metadata["ownerReferences"][0];
+    // Tools that clean a manifest drop the references, and keep the labels.
+    let labelled = metadata["labels"]["scaledobject.keda.sh/name"].as_str();
+    let labelled = labelled.filter(|_| object["kind"] == "HorizontalPodAutoscaler");
+    let referenced = reference["kind"].as_str().zip(reference["name"].as_str());
+    let (kind, name) = referenced.or(labelled.map(|name| ("ScaledObject", name)))?;
+    Some((namespace(object), kind, name))
+}
+
+impl<'a> Index<'a> {
+    pub fn of(roots: &[Field<'a>]) -> Self {
+        let objects = roots.iter().map(|root| root.value);
+        let hpas = objects.clone().filter(|it| it["kind"] == "HorizontalPodAutoscaler");
+        Self {
+            present: objects.filter_map(identity).collect(),
+            hpas: hpas.filter_map(|hpa| Some((owner(hpa)?, hpa))).collect(),
+        }
+    }
 }
 
 /// Whether a key among many unrelated ones may be about scaling, however it is misspelt.
@@ -33,43 +59,66 @@ pub fn is_about_scaling(key: &str) -> bool {
 pub struct Object<'a> {
     pub root: Field<'a>,
     pub name: String,
-    namespace: Option<String>,
+    pub namespace: Option<String>,
     pub annotations: Field<'a>,
     pub spec: Field<'a>,
+    /// The kind and name of what made it, and would make it again.
+    pub owner: Option<(&'a str, &'a str)>,
+    has_owner_present: bool,
+    /// The HPA that it made, if the input has that.
+    pub hpa: Option<&'a Value>,
+    pub through_keda: bool,
+    pub kserve_is_knative: Option<bool>,
 }
 
 impl<'a> Object<'a> {
-    pub fn new(root: &Field<'a>) -> Result<Self> {
+    pub fn new(root: &Field<'a>, index: &Index<'a>, options: Options<'_>) -> Result<Self> {
         let (metadata, spec) = (root.get("metadata").map()?, root.get("spec").map()?);
         if !spec.is_set() {
             return Err(spec.absent());
         }
+        let owner = owner(root.value);
         Ok(Self {
             root: root.clone(),
             name: metadata.get("name").required()?,
             namespace: metadata.get("namespace").text()?,
             annotations: metadata.get("annotations").map()?,
             spec,
+            owner: owner.map(|(_, kind, name)| (kind, name)),
+            has_owner_present: owner.is_some_and(|owner| index.present.contains(&owner)),
+            hpa: identity(root.value).and_then(|own| index.hpas.get(&own).copied()),
+            through_keda: options.through_keda,
+            kserve_is_knative: options.kserve_is_knative,
         })
     }
 
-    /// KEDA and KServe make HPAs, which `kubectl get` lists beside them.
-    pub fn is_made_by(&self, present: &HashSet<Identity<'_>>) -> Result<bool> {
-        for owner in self.root.get("metadata").get("ownerReferences").items()? {
-            let (kind, name) = (owner.get("kind").required()?, owner.get("name").required()?);
-            let imported = matches!(&*kind, "ScaledObject" | "InferenceService")
-                && present.contains(&(self.namespace.as_deref(), &kind, &name));
-            let outcome = if imported {
-                "which is imported in its place"
-            } else {
-                "which would make it again if it were deleted"
-            };
-            owner.note(format!("`{}` belongs to the {kind} `{name}`, {outcome}", self.name));
-            if imported {
-                return Ok(true);
-            }
+    /// KEDA and KServe make autoscalers, which `kubectl get` lists beside them.
+    pub fn is_read_through_its_owner(&self) -> bool {
+        let is_imported = |(kind, _): &(&str, &str)| {
+            matches!(*kind, "ScaledObject" | "InferenceService" | "LLMInferenceService")
+        };
+        let owner = self.owner.filter(is_imported).filter(|_| self.has_owner_present);
+        if let Some((kind, name)) = owner {
+            self.root.note(format!(
+                "`{}` belongs to the {kind} `{name}`, which is read in its place",
+                self.name
+            ));
         }
-        Ok(false)
+        owner.is_some()
+    }
+
+    pub fn report_owner(&self) {
+        if let Some((kind, name)) = self.owner {
+            self.root.step(format!(
+                "`{}` belongs to the {kind} `{name}`, which would undo that: make the change there",
+                self.name
+            ));
+        }
+    }
+
+    /// The start of a kubectl command about an object in its namespace.
+    pub fn kubectl(&self) -> String {
+        self.namespace.as_ref().map_or("kubectl".into(), |name| format!("kubectl -n {name}"))
     }
 
     pub fn report_annotations(&self) {
@@ -77,25 +126,17 @@ impl<'a> Object<'a> {
         self.root.report_keys(|key| key != "status");
     }
 
-    /// With the `hpa` policy, and no goal yet. `resource` is KIND/NAME.
+    /// With no goal yet. `resource` is KIND/NAME.
     pub fn workload(&self, resource: String) -> Workload<'a> {
-        self.root
-            .get("metadata")
+        let written = self.root.get("metadata");
+        written
             .get("namespace")
             .note_default("a config says `default`, and a Scaler goes where kubectl puts it");
-        Workload {
-            origin: self.root.clone(),
-            name: self.name.clone(),
-            namespace: self.namespace.clone(),
-            resource,
-            min: 1,
-            max: 1,
-            goals: Goals::default(),
-            behavior: None,
-            knative: None,
-            paused: false,
-            incomplete: false,
+        let mut metadata = json!({ "name": self.name });
+        for key in ["namespace", "labels"].into_iter().filter(|key| written.get(key).is_set()) {
+            metadata[key] = written.value[key].clone();
         }
+        Workload::new(&self.root, &self.name, metadata, resource)
     }
 }
 
@@ -116,140 +157,4 @@ pub fn reference(field: &Field<'_>, default_kind: Option<&str>) -> Result<String
     };
     field.note(format!("`{plural}.{group}` is a guess: check it with `kubectl api-resources`"));
     Ok(format!("{plural}.{group}/{name}"))
-}
-
-/// The settings of the `knative` policy, and its one metric.
-pub struct Knative {
-    pub settings: Settings,
-    pub metric: String,
-    pub reading: Reading,
-}
-
-pub struct Workload<'a> {
-    origin: Field<'a>,
-    pub name: String,
-    namespace: Option<String>,
-    resource: String,
-    pub min: u32,
-    pub max: u32,
-    pub goals: Goals,
-    pub behavior: Option<Value>,
-    /// In place of `hpa` and its goals.
-    pub knative: Option<Knative>,
-    pub paused: bool,
-    incomplete: bool,
-}
-
-impl Workload<'_> {
-    /// Without one of its metrics a scaler would shrink what is busy, so it becomes a dry run.
-    pub fn lose(&mut self, field: &Field<'_>, what: &str) {
-        field.leave(&format!("{what}. The scaler is a `dry_run` until you make up for it"));
-        self.incomplete = true;
-    }
-
-    /// A target has one scaler, so objects that share one have their metrics added up.
-    pub fn merged(workloads: Vec<Self>) -> Result<Vec<Self>> {
-        let (mut merged, mut positions) = (Vec::<Self>::new(), HashMap::new());
-        for next in workloads {
-            let scaled = match next.resource.strip_prefix("inferenceservice/") {
-                Some(component) => format!("deployment/{}", component.replace('/', "-")),
-                None => next.resource.clone(),
-            };
-            let target = (next.namespace.clone().unwrap_or("default".into()), scaled);
-            let position = *positions.entry(target).or_insert(merged.len());
-            let Some(first) = merged.get_mut(position) else {
-                merged.push(next);
-                continue;
-            };
-            let lines = (first.origin.line(), next.origin.line());
-            let both = format!(
-                "the objects on lines {} and {} both scale {}",
-                lines.0, lines.1, next.resource
-            );
-            for goal in next.goals.0 {
-                first.goals.add(goal, &next.origin)?;
-            }
-            let agree = (first.min, first.max, &first.behavior, first.paused)
-                == (next.min, next.max, &next.behavior, next.paused);
-            if !agree || first.knative.is_some() || next.knative.is_some() {
-                return Err(next
-                    .origin
-                    .error(format!("{both}, with other bounds or behavior; keep one")));
-            }
-            first.incomplete |= next.incomplete;
-            next.origin.note(format!("{both}, so they become one scaler"));
-        }
-        Ok(merged)
-    }
-
-    pub fn add_to(self, imported: &mut Imported) -> Result<()> {
-        if self.min > self.max {
-            let (name, min, max) = (&self.name, self.min, self.max);
-            return Err(self
-                .origin
-                .error(format!("`{name}` has a minimum of {min}, above its maximum of {max}")));
-        }
-        let (policy, tick, (settings, metrics)) = match self.knative {
-            Some(Knative { settings, metric, reading }) => {
-                ("knative", KNATIVE_TICK, (settings, vec![reading.spec(&metric, imported)]))
-            }
-            None if self.goals.0.is_empty() => {
-                self.origin.note(format!(
-                    "`{}` is left out: none of its metrics can be carried over",
-                    self.name
-                ));
-                return Ok(());
-            }
-            None => ("hpa", HPA_TICK, hpa_settings(&self.goals, self.behavior, imported)),
-        };
-        let namespace = self.namespace.as_deref().unwrap_or("default");
-        let short = self.resource.rsplit('/').next().unwrap_or_default();
-        let target = TargetSpec {
-            resource: Some(format!("{namespace}/{}", self.resource)),
-            metrics: Some(metrics),
-            ..TargetSpec::new(short, self.min, self.max)
-        };
-        let spec = ScalerSpec {
-            settings,
-            tick,
-            platform: Some(PLATFORM.into()),
-            paused: self.paused,
-            dry_run: self.incomplete,
-            targets: vec![target],
-            // As a Scaler object of this name would be known, so state survives a move to one.
-            ..ScalerSpec::new(&format!("{namespace}.{}", self.name), policy)
-        };
-        imported.platforms.insert(PLATFORM.into(), json!({ "kubernetes": {} }));
-        imported.add(Scaler {
-            spec,
-            line: self.origin.line(),
-            namespace: self.namespace,
-            on_kubernetes: true,
-        });
-        Ok(())
-    }
-}
-
-fn hpa_settings(
-    goals: &Goals,
-    behavior: Option<Value>,
-    imported: &mut Imported,
-) -> (Settings, Vec<MetricSpec>) {
-    let (mut entries, mut metrics) = (Vec::new(), Vec::<MetricSpec>::new());
-    for goal in &goals.0 {
-        let is_reserved = |name: &str| goals.0.iter().any(|it| it.is_resource() && it.name == name);
-        let is_taken = |name: &str| is_reserved(name) || metrics.iter().any(|it| it.name == name);
-        let name = if goal.is_resource() {
-            goal.name.clone()
-        } else {
-            crate::output::free_name(&goal.name, is_taken)
-        };
-        entries.push(goal.entry(&name));
-        if metrics.iter().all(|it| it.name != name) {
-            metrics.push(goal.reading.spec(&name, imported));
-        }
-    }
-    let mut settings = Settings::from_iter([("metrics".into(), entries.into())]);
-    settings.extend(behavior.map(|behavior| ("behavior".into(), behavior)));
-    (settings, metrics)
 }

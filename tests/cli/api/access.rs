@@ -190,3 +190,28 @@ fn it_serves_tls() {
     assert!(client.url.starts_with("https://localhost:"));
     assert_eq!(client.get("/v1/whoami")["role"], "admin");
 }
+
+#[test]
+fn a_source_can_be_kept_to_some_tokens() {
+    let source = "{ redis: { address: 'redis://127.0.0.1:1', allow: { tokens: [red] } } }";
+    let controller = Controller::start(&format!("{SHOP}\nsources: {{ queues: {source} }}"));
+    let [red, blue] =
+        ["red", "blue"].map(|name| controller.client(json!({ "name": name, "role": "operate" })));
+    let reading = |key: &str| {
+        let mut spec = spec("worker", "worker");
+        let query = format!("length{{key='{key}'}}");
+        spec["targets"][0]["metrics"] =
+            json!([{ "name": "ongoing_requests", "source": "queues", "query": query }]);
+        spec
+    };
+    blue.call("POST", "/v1/scalers", reading("mail")).fails(403, "`blue` is not in the `allow`");
+    red.call("POST", "/v1/scalers", reading("mail")).is(201);
+
+    let edit = |key| {
+        let revision = blue.get("/v1/scalers/worker")["revision"].to_string();
+        let request = blue.request("PUT", "/v1/scalers/worker").header("if-match", revision);
+        crate::support::api::send(request.json(&reading(key)))
+    };
+    edit("mail").is(200);
+    edit("payments").fails(403, "`allow`");
+}

@@ -23,8 +23,8 @@ use crate::namespace::isolated;
 use crate::support::run;
 use crate::wait::wait_for;
 
-const CONTROLLERS: &str = "deployment,replicaset,horizontalpodautoscaling";
-const HPA_PERIOD: &str = "--horizontal-pod-autoscaler-sync-period=1s";
+pub const CONTROLLERS: &str = "deployment,replicaset,horizontalpodautoscaling";
+pub const HPA_PERIOD: &str = "--horizontal-pod-autoscaler-sync-period=1s";
 
 #[test]
 #[ignore = "needs Kubernetes, Helm, Prometheus and PostgreSQL: run `cargo xtask e2e kubernetes`"]

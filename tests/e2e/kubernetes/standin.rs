@@ -178,7 +178,8 @@ fn list(api: usize, kind: &str, items: Vec<Value>) -> Json<Value> {
 
 /// The application that `labelSelector` names.
 fn selected(Query(parameters): &Parameters) -> Option<&str> {
-    parameters.get("labelSelector")?.strip_prefix("app=")
+    let (label, value) = parameters.get("labelSelector")?.split_once('=')?;
+    ["app", "scaledobject.keda.sh/name"].contains(&label).then_some(value)
 }
 
 async fn usage(

@@ -115,6 +115,7 @@ fn read_traces(args: &Args, with_notes: bool) -> Result<Vec<Input>> {
         decimal: args.decimal,
         values: args.values,
         duplicates: args.duplicates,
+        ..TraceOptions::default()
     };
     let (mut inputs, mut short, mut notes) = (Vec::new(), Vec::new(), Vec::new());
     for path in &args.traces {

@@ -13,7 +13,7 @@ mod rollouts;
 mod scalers;
 mod shadow;
 mod status;
-mod text;
+pub mod text;
 
 use std::process::ExitCode;
 
@@ -124,7 +124,7 @@ pub const ALL: u32 = 1_000_000;
 pub struct Remote {
     /// Print JSON: one object, or for a list one a line
     #[arg(long)]
-    json: bool,
+    pub json: bool,
     #[command(flatten)]
     connection: Connection,
     #[command(flatten, next_help_heading = HEADING)]
@@ -132,7 +132,7 @@ pub struct Remote {
 }
 
 impl Remote {
-    fn open(&self) -> anyhow::Result<Client> {
+    pub fn open(&self) -> anyhow::Result<Client> {
         self.connection.open(&self.folder.data_dir)
     }
 
@@ -193,7 +193,7 @@ impl Subject {
 }
 
 /// A name goes into a URL, where an empty one or `..` would mean another route.
-fn name(text: &str) -> Result<String, String> {
+pub fn name(text: &str) -> Result<String, String> {
     require_plain_name(text, "").map(|()| text.to_owned()).map_err(|invalid| invalid.message)
 }
 

@@ -17,6 +17,7 @@ macro_rules! commands {
     };
 }
 
+mod agreement;
 mod backup;
 mod build;
 mod check;
@@ -26,6 +27,7 @@ mod decisions;
 mod demo;
 mod doctor;
 mod eval;
+mod export;
 mod history;
 mod import;
 mod new;
@@ -49,6 +51,10 @@ commands! {
     Serve(serve),
     /// Turn an HPA, or KServe's, Knative's, KEDA's or Ray Serve's settings, into a config
     Import(import),
+    /// Report how scalers in a dry run agreed with the autoscalers beside them
+    Agreement(agreement),
+    /// Turn scalers that run the `hpa` policy back into HPAs
+    Export(export),
     /// Copy the journal and the registry into a file, while the controller runs
     Backup(backup),
     /// Make a new data folder or database from a backup

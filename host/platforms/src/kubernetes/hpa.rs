@@ -48,9 +48,11 @@ impl Cached for Hpa {
         let is_off = |rules: Option<HPAScalingRules>| {
             rules.and_then(|rules| rules.select_policy).as_deref() == Some("Disabled")
         };
-        let bounds = (spec.min_replicas.unwrap_or(1).unsigned_abs(), spec.max_replicas.unsigned_abs());
+        let bounds =
+            (spec.min_replicas.unwrap_or(1).unsigned_abs(), spec.max_replicas.unsigned_abs());
         Self {
-            maker: by_keda.or(owner(&metadata, KSERVE, "InferenceService").map(Maker::InferenceService)),
+            maker: by_keda
+                .or(owner(&metadata, KSERVE, "InferenceService").map(Maker::InferenceService)),
             name: metadata.name.unwrap_or_default(),
             target: spec.scale_target_ref,
             disabled_within: (is_off(behavior.scale_up) && is_off(behavior.scale_down))
@@ -77,7 +79,9 @@ impl Hpa {
 
     fn conflict(&self) -> String {
         let remedy = match &self.maker {
-            None => "set its `selectPolicy` to Disabled in both directions, or delete the HPA".into(),
+            None => {
+                "set its `selectPolicy` to Disabled in both directions, or delete the HPA".into()
+            }
             Some(Maker::ScaledObject(name)) => format!(
                 "set `autoscaling.keda.sh/paused-scale-in` and `paused-scale-out` to \"true\" on \
                  KEDA's ScaledObject `{name}`"

@@ -23,7 +23,10 @@ impl Scaled {
     }
 
     /// The bounds that others keep the count in, or why it is not ours to change at all.
-    async fn room(&self, found: &Found) -> Result<Result<Option<OutsideBounds>, String>, PlatformError> {
+    async fn room(
+        &self,
+        found: &Found,
+    ) -> Result<Result<Option<OutsideBounds>, String>, PlatformError> {
         let (Found { served, workload }, namespace) = (found, &self.subject.namespace);
         match &workload.rival {
             Some(OtherController::Knative) => return Ok(Err(KNATIVE.into())),

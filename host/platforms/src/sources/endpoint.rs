@@ -9,7 +9,8 @@ use trimtab_core::{Bytes, Span};
 
 use super::EndpointConfig;
 use crate::http::{
-    self, AwsSigner, Client, ClientCertificate, HttpError, Method, Reply, Token, off_the_loop, read_password,
+    self, AwsSigner, Client, ClientCertificate, HttpError, Method, Reply, Token, off_the_loop,
+    read_password,
 };
 use crate::shared_fetch::SharedFetch;
 use crate::{Clock, Connect};
@@ -51,8 +52,9 @@ impl Endpoint {
         let has_other_credentials = authorizes || token.is_some();
         let mut client = client(&config, token)?;
         if let Some(aws) = &config.aws {
-            let service = aws_service
-                .ok_or_else(|| Invalid::new("aws", "only `prometheus` and `sqs` sources have it"))?;
+            let service = aws_service.ok_or_else(|| {
+                Invalid::new("aws", "only `prometheus` and `sqs` sources have it")
+            })?;
             require(!has_other_credentials, "aws", || {
                 "a signed request has no token, `username` or Authorization header".into()
             })?;

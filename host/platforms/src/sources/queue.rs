@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use trimtab_core::Span;
 use trimtab_core::metric::{Measurement, Missing};
 use trimtab_core::model::Sample;
 use trimtab_core::spec::{Invalid, MetricSpec, require};
-use trimtab_core::Span;
 
 use super::selector::Selector;
 use super::{MAX_SERIES, too_many_series};

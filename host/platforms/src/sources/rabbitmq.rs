@@ -57,7 +57,8 @@ impl Broker for RabbitMq {
         };
         // In a URL's path, these would lead elsewhere.
         let is_name = |label| !matches!(selector.exact(label), Some("" | "." | ".."));
-        let is_known = |label| label == "queue" || (label == "vhost" && selector.exact(label).is_some());
+        let is_known =
+            |label| label == "queue" || (label == "vhost" && selector.exact(label).is_some());
         let is_sound = selector.labels().any(|label| label == "queue")
             && selector.labels().all(|label| is_known(label) && is_name(label));
         is_sound.then_some(Query { figure, selector })
@@ -69,7 +70,9 @@ impl Broker for RabbitMq {
         let reply = self.0.send(Method::GET, &path, |it| it.query(&[("columns", COLUMNS)])).await;
         let body = match reply.and_then(|reply| reply.success()) {
             Err(HttpError::Status(StatusCode::NOT_FOUND)) => {
-                return Err(failure("it has no such queue or vhost, or `address` is not its management API"));
+                return Err(failure(
+                    "it has no such queue or vhost, or `address` is not its management API",
+                ));
             }
             body => body.map_err(|error| error.at(SERVER))?,
         };
@@ -78,9 +81,9 @@ impl Broker for RabbitMq {
             true => serde_json::from_slice(&body).map(|queue: Queue| vec![queue]),
             false => serde_json::from_slice(&body),
         };
-        let mut queues = off_the_loop(parse)
-            .await
-            .map_err(|_| failure("its answer is not that of the management API: check `address`"))?;
+        let mut queues = off_the_loop(parse).await.map_err(|_| {
+            failure("its answer is not that of the management API: check `address`")
+        })?;
         queues.retain(|queue| {
             selector.matches(|label| Some(if label == "queue" { &queue.name } else { vhost }))
         });

@@ -64,7 +64,8 @@ impl RedisConfig {
     /// Reads the secrets, and connects to nothing. The paths must have been resolved.
     fn client(&self) -> Result<Client, Invalid> {
         let mut info = self.location()?;
-        let password = Password::of("password", self.password_file.clone(), self.password_env.as_deref())?;
+        let password =
+            Password::of("password", self.password_file.clone(), self.password_env.as_deref())?;
         require(self.username.is_none() || password.is_some(), "username", || {
             "set one of `password_file` and `password_env`".into()
         })?;
@@ -83,11 +84,14 @@ impl RedisConfig {
             file.as_deref().map(|file| read_password(file, key)).transpose()
         };
         let root_cert = read("ca_file", &self.ca_file)?;
-        let client_tls = match (read("cert_file", &self.cert_file)?, read("key_file", &self.key_file)?) {
-            (None, None) => None,
-            (Some(client_cert), Some(client_key)) => Some(ClientTlsConfig { client_cert, client_key }),
-            _ => return Err(Invalid::new("cert_file", "set it together with `key_file`")),
-        };
+        let client_tls =
+            match (read("cert_file", &self.cert_file)?, read("key_file", &self.key_file)?) {
+                (None, None) => None,
+                (Some(client_cert), Some(client_key)) => {
+                    Some(ClientTlsConfig { client_cert, client_key })
+                }
+                _ => return Err(Invalid::new("cert_file", "set it together with `key_file`")),
+            };
         use_ring();
         let client = match is_tls {
             true => Client::build_with_tls(info, TlsCertificates { client_tls, root_cert }),
@@ -98,14 +102,18 @@ impl RedisConfig {
 
     fn location(&self) -> Result<ConnectionInfo, Invalid> {
         let malformed = || {
-            Invalid::new("address", "an address has the form redis://HOST:PORT/DATABASE, or rediss://")
+            Invalid::new(
+                "address",
+                "an address has the form redis://HOST:PORT/DATABASE, or rediss://",
+            )
         };
         let url = Url::parse(&self.address).ok().filter(|url| {
             matches!(url.scheme(), "redis" | "rediss") && url.query().or(url.fragment()).is_none()
         });
         let url = url.ok_or_else(malformed)?;
         require(url.username().is_empty() && url.password().is_none(), "address", || {
-            "an address holds no credentials: use `username`, and `password_file` or `password_env`".into()
+            "an address holds no credentials: use `username`, and `password_file` or `password_env`"
+                .into()
         })?;
         url.into_connection_info().map_err(|_| malformed())
     }
@@ -118,10 +126,18 @@ pub struct Redis {
 }
 
 pub enum Query {
-    Length { key: String },
-    StreamLength { key: String },
+    Length {
+        key: String,
+    },
+    StreamLength {
+        key: String,
+    },
     /// A field of what XINFO GROUPS says of the group.
-    Group { key: String, group: String, field: &'static str },
+    Group {
+        key: String,
+        group: String,
+        field: &'static str,
+    },
 }
 
 fn failure(why: &str) -> PlatformError {
@@ -162,8 +178,9 @@ impl Redis {
         let timeout = Some(config.timeout.into());
         let client = off_the_loop(move || config.client()).await;
         let client = client.map_err(|invalid| failure(&invalid.to_string()))?;
-        let limits =
-            AsyncConnectionConfig::new().set_connection_timeout(timeout).set_response_timeout(timeout);
+        let limits = AsyncConnectionConfig::new()
+            .set_connection_timeout(timeout)
+            .set_response_timeout(timeout);
         let connection = client.get_multiplexed_async_connection_with_config(&limits).await;
         connection.map_err(|error| explained(&error))
     }
@@ -181,7 +198,8 @@ impl Redis {
     }
 
     async fn value(&self, query: &Query) -> Result<f64, PlatformError> {
-        let (Query::Length { key } | Query::StreamLength { key } | Query::Group { key, .. }) = query;
+        let (Query::Length { key } | Query::StreamLength { key } | Query::Group { key, .. }) =
+            query;
         let kind: String = self.run(cmd("TYPE").arg(key)).await?;
         let length = match (query, &*kind) {
             // Redis deletes a list with its last item.
@@ -203,7 +221,8 @@ impl Redis {
     }
 
     async fn of_group(&self, key: &str, name: &str, field: &str) -> Result<f64, PlatformError> {
-        let groups: Vec<HashMap<String, Value>> = self.run(cmd("XINFO").arg("GROUPS").arg(key)).await?;
+        let groups: Vec<HashMap<String, Value>> =
+            self.run(cmd("XINFO").arg("GROUPS").arg(key)).await?;
         let name = Value::BulkString(name.into());
         let group = groups.iter().find(|group| group.get("name") == Some(&name));
         match group.ok_or_else(|| failure("the stream has no such consumer group"))?.get(field) {
@@ -222,7 +241,11 @@ impl Broker for Redis {
 
     fn parse(selector: Selector) -> Option<Query> {
         let of_group = |field| {
-            selector.exactly(["key", "group"]).map(|[key, group]| Query::Group { key, group, field })
+            selector.exactly(["key", "group"]).map(|[key, group]| Query::Group {
+                key,
+                group,
+                field,
+            })
         };
         match &*selector.name {
             "length" => selector.exactly(["key"]).map(|[key]| Query::Length { key }),

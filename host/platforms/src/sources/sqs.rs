@@ -73,7 +73,9 @@ impl Broker for Sqs {
         };
         let tests_state = selector.labels().any(|label| label == "state");
         let is_counted = |state: &'static str| match tests_state {
-            true => selector.matches(|label| selector.exact(label).filter(|_| label != "state").or(Some(state))),
+            true => selector.matches(|label| {
+                selector.exact(label).filter(|_| label != "state").or(Some(state))
+            }),
             // No replica can take a delayed message yet.
             false => state != "delayed",
         };
@@ -83,8 +85,10 @@ impl Broker for Sqs {
             account: selector.exact("account").map(Into::into),
             attributes: counted.map(|(_, attribute)| attribute).collect(),
         };
-        (selector.name == "messages" && selector.labels().all(is_sound) && !query.attributes.is_empty())
-            .then_some(query)
+        (selector.name == "messages"
+            && selector.labels().all(is_sound)
+            && !query.attributes.is_empty())
+        .then_some(query)
     }
 
     async fn read(&self, query: &Query) -> Result<Vec<f64>, PlatformError> {

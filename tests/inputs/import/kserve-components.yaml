@@ -22,7 +22,6 @@ spec:
   transformer:
     maxReplicas: 3
     scaleMetric: memory
-    scaleMetricType: AverageValue
-    scaleTarget: 1000000000
+    scaleTarget: 70
   explainer:
     minReplicas: 2
