@@ -98,7 +98,12 @@ fn scenarios_and_workloads() {
 #[test]
 fn other_autoscalers_settings() {
     let names = ["hpa-list", "keda", "knative", "kserve-components", "ray-serve-old-keys"];
-    let options = trimtab_import::Options { dry_run: false, through_keda: false, kserve_is_knative: None, check: &|_| Ok(()) };
+    let options = trimtab_import::Options {
+        dry_run: false,
+        through_keda: false,
+        kserve_is_knative: None,
+        check: &|_| Ok(()),
+    };
     let paths = names.map(|name| format!("tests/inputs/import/{name}.yaml"));
     fuzz(&files(&paths.each_ref().map(String::as_str)), 1000, |text| {
         let imported =

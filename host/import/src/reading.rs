@@ -56,7 +56,10 @@ impl Reading {
     pub fn cluster(query: String) -> Self {
         let metric = MetricSpec {
             // The HPA adds up an external metric's series.
-            across: query.starts_with("external/").then_some(Across::Sum),
+            across: ["external/", "keda/"]
+                .iter()
+                .any(|it| query.starts_with(it))
+                .then_some(Across::Sum),
             max_age: query.contains('/').then_some(MAX_AGE),
             query: Some(query),
             ..MetricSpec::unwindowed("")

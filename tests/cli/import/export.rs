@@ -45,7 +45,9 @@ fn selectors_and_objects_come_back_from_a_configs_queries() {
     let ran = run(&["export", &config, "--scaler", "shop.web"])
         .exits(0)
         .says("`Rollout` and `argoproj.io/v1` are guesses");
-    let original = Document::read(in_repository(&input("hpa-list"))).unwrap().value();
+    // Kubernetes itself writes this 0 beside an Object's average.
+    let original =
+        Document::read(edited(&scratch, "hpa-list", ", value: \"0\"", "")).unwrap().value();
     let [exported] = &documents(&ran.stdout)[..] else { panic!("{}", ran.stdout) };
     assert_eq!(
         unquoted(&exported["spec"]["metrics"]),

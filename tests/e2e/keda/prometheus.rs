@@ -47,7 +47,11 @@ pub fn run(folder: &Path) {
     let scraping = json!({ "global": { "scrape_interval": "1s" }, "scrape_configs": [job] });
     fs::write(folder.join("prometheus.yml"), scraping.to_string()).unwrap();
     let mut prometheus = Command::new(std::env::var_os("TRIMTAB_E2E_PROMETHEUS").unwrap());
-    prometheus.current_dir(folder).arg("--web.listen-address=127.0.0.1:22090");
+    prometheus.current_dir(folder).args([
+        "--config.file=prometheus.yml",
+        "--storage.tsdb.path=tsdb",
+        "--web.listen-address=127.0.0.1:22090",
+    ]);
     let _prometheus = Process::start(&mut prometheus, folder.join("prometheus.log"));
 
     let (mut config, mut scalers) = (json!({ "sources": {} }), Vec::new());

@@ -31,7 +31,8 @@ pub struct Replacement<'a> {
 
 /// KServe itself is not installed: the Deployment is made as KServe makes it.
 pub fn on_cpu_and_memory<'a>(cluster: &'a Cluster, kubeconfig: &str) -> Replacement<'a> {
-    let imported = run(&["import", "tests/inputs/import/kserve-cpu-and-memory.yaml"]).exits(0).stdout;
+    let imported =
+        run(&["import", "tests/inputs/import/kserve-cpu-and-memory.yaml"]).exits(0).stdout;
     let mut scaler = Document::parse("imported", &imported).unwrap().value()["scalers"][0].take();
     // Only the pace is the test's own.
     scaler["platform"] = "kubernetes".into();

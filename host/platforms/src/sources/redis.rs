@@ -146,13 +146,17 @@ fn failure(why: &str) -> PlatformError {
 
 /// The library's and the server's own words may hold addresses.
 fn explained(error: &RedisError) -> PlatformError {
-    failure(match (error.kind(), error.code()) {
+    // The library keeps only the text of a refused SELECT.
+    let says = |text| error.detail().is_some_and(|detail| detail.contains(text));
+    let code = if says("Authentication required") { Some("NOAUTH") } else { error.code() };
+    failure(match (error.kind(), code) {
         (ErrorKind::AuthenticationFailed, _) | (_, Some("NOAUTH" | "WRONGPASS")) => {
             "it wants a valid password: set `password_file` or `password_env`"
         }
         (_, Some("NOPERM")) => "the user may not run TYPE, a length command or XINFO on the key",
         (_, Some("MOVED" | "ASK")) => "it is a Redis Cluster, and the key is on another node",
         (_, Some("LOADING")) => "it is still loading its data",
+        _ if says("DB index") => "it has no database of the number in `address`",
         _ if error.is_timeout() => "no answer within the source's `timeout`",
         _ if error.is_connection_refusal() => "cannot connect (connection refused)",
         (ErrorKind::Io, _) => "cannot connect, or the connection broke: check `address` and TLS",
