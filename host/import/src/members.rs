@@ -11,8 +11,6 @@ use crate::output::free_name;
 use crate::reading::Reading;
 use crate::workload::{Knative, Workload};
 
-const DEFAULT_WINDOW_S: u64 = 300;
-
 /// The workload falls to its `min` when it has been inactive for a while.
 #[derive(PartialEq)]
 pub struct Idling {
@@ -22,8 +20,20 @@ pub struct Idling {
 
 pub struct Schedule {
     pub time_zone: String,
-    /// A condition for each window, with its count.
-    pub windows: Vec<(String, u32)>,
+    pub windows: Vec<Window>,
+}
+
+/// Between two cron expressions.
+pub struct Window {
+    pub start: String,
+    pub end: String,
+    pub replicas: u32,
+}
+
+impl Window {
+    fn is_open(&self) -> String {
+        format!("during({}, {})", json!(self.start), json!(self.end))
+    }
 }
 
 /// One value, computed from several metrics.
@@ -41,35 +51,27 @@ pub enum Term {
 }
 
 /// A metric's highest value in the last `seconds`.
-fn peak(metric: &str, seconds: u64) -> String {
+fn peak(metric: &str, seconds: u32) -> String {
     let metric = format!("metrics[{}]", Value::from(metric));
     if seconds == 0 { metric } else { format!("peak({metric}, \"{seconds}s\")") }
 }
 
 impl Composite {
     /// A formula keeps no state, so its value at the metrics' peaks stands in for its own peak.
-    fn peak(&self, seconds: u64) -> String {
-        let over = |seconds| {
-            let written = self.terms.iter().map(|term| match term {
-                Term::Metric(name) => peak(name, seconds),
-                Term::Text(text) => text.clone(),
-            });
-            written.collect::<String>()
-        };
-        match seconds {
-            0 => format!("({})", over(0)),
-            _ => format!("max({}, {})", over(0), over(seconds)),
-        }
+    fn peak(&self, seconds: u32) -> String {
+        let written = self.terms.iter().map(|term| match term {
+            Term::Metric(name) => peak(name, seconds),
+            Term::Text(text) => text.clone(),
+        });
+        format!("({})", written.collect::<String>())
     }
 
     fn is_active(&self, idling: &Idling) -> String {
-        format!("{} > {}", self.peak(idling.after_s.into()), self.activation)
+        format!("{} > {}", self.peak(idling.after_s), self.activation)
     }
 
     fn replicas(&self, workload: &Workload<'_>) -> String {
-        let down = workload.behavior.as_ref().map(|behavior| &behavior["scaleDown"]);
-        let window = down.and_then(|rules| rules["stabilizationWindowSeconds"].as_u64());
-        let count = format!("{} / {}", self.peak(window.unwrap_or(DEFAULT_WINDOW_S)), self.goal);
+        let count = format!("{} / {}", self.peak(workload.down_window_s()), self.goal);
         match &workload.idling {
             Some(idling) => {
                 format!("{} ? max({count}, {}) : min", self.is_active(idling), idling.min_active)
@@ -81,7 +83,7 @@ impl Composite {
 
 impl Schedule {
     fn replicas(&self, least: u32) -> String {
-        let floor = |(open, count): &(String, u32)| format!("{open} ? {} : min", least.max(*count));
+        let floor = |it: &Window| format!("{} ? {} : min", it.is_open(), least.max(it.replicas));
         match &self.windows[..] {
             [only] => floor(only),
             several => format!("max({})", Vec::from_iter(several.iter().map(floor)).join(", ")),
@@ -188,10 +190,10 @@ fn hpa_settings(workload: &Workload<'_>, reads: &[String], is_capped: bool) -> S
 }
 
 fn is_active(workload: &Workload<'_>, reads: &[String], idling: &Idling) -> String {
-    let windows = workload.schedule.iter().flat_map(|it| &it.windows).map(|(open, _)| open.clone());
+    let windows = workload.schedule.iter().flat_map(|it| &it.windows).map(Window::is_open);
     let waking = workload.goals.0.iter().zip(reads).filter(|(goal, _)| goal.can_wake());
-    let above = waking
-        .map(|(goal, name)| format!("{} > {}", peak(name, idling.after_s.into()), goal.activation));
+    let above =
+        waking.map(|(goal, name)| format!("{} > {}", peak(name, idling.after_s), goal.activation));
     let composite = workload.composite.iter().map(|composite| composite.is_active(idling));
     Vec::from_iter(windows.chain(above).chain(composite)).join(" || ")
 }

@@ -8,6 +8,16 @@ use crate::field::Field;
 use crate::workload::Workload;
 use crate::{Options, Result};
 
+/// With one of these, a tool would take the Scaler for its own, and prune it as it is not in git.
+const OWNERSHIP_LABELS: [&str; 6] = [
+    "app.kubernetes.io/instance",
+    "app.kubernetes.io/managed-by",
+    "argocd.argoproj.io/",
+    "kustomize.toolkit.fluxcd.io/",
+    "helm.toolkit.fluxcd.io/",
+    "applyset.kubernetes.io/",
+];
+
 /// Namespace, kind and name.
 type Identity<'a> = (&'a str, &'a str, &'a str);
 
@@ -135,6 +145,9 @@ impl<'a> Object<'a> {
         let mut metadata = json!({ "name": self.name });
         for key in ["namespace", "labels"].into_iter().filter(|key| written.get(key).is_set()) {
             metadata[key] = written.value[key].clone();
+        }
+        if let Some(labels) = metadata.get_mut("labels").and_then(Value::as_object_mut) {
+            labels.retain(|name, _| !OWNERSHIP_LABELS.iter().any(|it| name.starts_with(it)));
         }
         Workload::new(&self.root, &self.name, metadata, resource)
     }

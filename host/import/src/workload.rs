@@ -83,6 +83,23 @@ impl<'a> Workload<'a> {
             || self.composite.is_some()
     }
 
+    /// The stabilization window for scaling down.
+    pub fn down_window_s(&self) -> u32 {
+        let window =
+            self.behavior.as_ref().map(|it| &it["scaleDown"]["stabilizationWindowSeconds"]);
+        window.and_then(Value::as_u64).map_or(300, |seconds| seconds as u32)
+    }
+
+    /// Whether `behavior` has more than that window, which only the `hpa` policy would heed.
+    pub fn has_rate_rules(&self) -> bool {
+        let Some(behavior) = &self.behavior else { return false };
+        let is_limited =
+            |rules: &Value| rules.get("policies").is_some() || rules["selectPolicy"] == "Disabled";
+        is_limited(&behavior["scaleUp"])
+            || is_limited(&behavior["scaleDown"])
+            || behavior["scaleUp"]["stabilizationWindowSeconds"].as_u64() > Some(0)
+    }
+
     /// A target has one scaler, so objects that share one have their metrics added up. If they
     /// cannot be, none of them is imported.
     pub fn merged(workloads: Vec<Self>) -> Vec<Self> {

@@ -64,12 +64,10 @@ fn what_an_hpa_cannot_express_is_named() {
         run(&["export", &scratch.write("config.yaml", config)])
     };
     let mut ran = export("keda-mixed").exits(1);
-    for named in
-        ["the member `cron`", "`min: 0`", "idle_after_s", "cannot read `redis`", "return_to_min"]
-    {
+    for named in ["the member `cron`", "`min: 0`", "idle_after_s", "cannot read `redis`"] {
         ran = ran.says(named);
     }
     assert_eq!(documents(&ran.stdout)[0]["spec"]["minReplicas"], 1);
-    export("keda-kafka").exits(1).says("take the pause annotations off the ScaledObject `kafka0`");
+    export("keda-kafka").exits(1).says("take the pause annotations off the ScaledObject");
     export("ray-gang").exits(2).says("it runs ray-serve, not hpa");
 }

@@ -67,7 +67,7 @@ fn an_idle_count_is_jumped_over_in_both_directions() {
 
 #[test]
 fn a_list_and_a_cron_floor_are_both_kept() {
-    let config = imported(&input("keda-mixed"), &["Summary: 1 whole, 1 changed, 0 left out"]);
+    let config = imported(&input("keda-mixed"), &["Summary: 2 whole, 0 changed, 0 left out"]);
     let steps = "
         - { expect: { replicas: 0 } }
         - { set: { now: 2026-01-05T07:00:00Z }, expect: { replicas: 3 } }
@@ -83,7 +83,8 @@ fn cpu_counts_only_while_a_window_or_a_queue_keeps_the_workload_active() {
         - { expect: { replicas: 0, unable: [] } }
         - { set: { now: 2026-01-05T08:00:00Z }, expect: { replicas: 3 } }
         - { metrics: { cpu: { shared: 3 } }, after: 10m, expect: { replicas: 6 } }
-        - { set: { now: 2026-01-05T18:00:00Z }, expect: { replicas: 0 } }";
+        - { set: { now: 2026-01-05T18:04:00Z }, expect: { replicas: 6 } }
+        - { set: { now: 2026-01-05T18:05:00Z }, expect: { replicas: 0 } }";
     let file = scaled_object(&scratch, &format!("triggers: [{OFFICE}, {CPU}]"));
     let config = imported(&file, &[]);
     assert_eq!(only(&config)["targets"][0]["metrics"][0]["optional"], true);
@@ -105,6 +106,17 @@ fn cpu_counts_only_while_a_window_or_a_queue_keeps_the_workload_active() {
 }
 
 #[test]
+fn a_window_that_a_formula_would_get_wrong_stays_with_keda() {
+    let scratch = Scratch::new();
+    let limited = "advanced: { horizontalPodAutoscalerConfig: { behavior: { scaleDown: { selectPolicy: Disabled } } } }";
+    let uneven = OFFICE.replace("0 8 * * *", "0 8 * * 1-5");
+    for spec in [format!("triggers: [{uneven}]"), format!("{limited}\n  triggers: [{OFFICE}]")] {
+        let config = imported(&scaled_object(&scratch, &spec), &["keep the ScaledObject"]);
+        assert_eq!(goals(only(&config)), ["cron averageValue 1"]);
+    }
+}
+
+#[test]
 fn arithmetic_modifiers_become_a_formula_and_the_rest_stay_with_keda() {
     let scratch = Scratch::new();
     let with = |formula: &str| {
@@ -123,6 +135,9 @@ fn arithmetic_modifiers_become_a_formula_and_the_rest_stay_with_keda() {
         - { after: 90s, expect: { replicas: 0 } }";
     behaves(only(&with("float((a + b)/2)")), 0, "{ a: 0, b: 0 }", steps);
 
+    for falls_with_a_metric in ["a - b", "a / b", "a - 2 * b", "a * -1", "a > 0 ? 5 : 0"] {
+        assert_eq!(only(&with(falls_with_a_metric))["policy"], "hpa", "{falls_with_a_metric}");
+    }
     let config = with("count([a, b], {# > 1}) > 1 ? 5 : 0");
     assert_eq!(goals(only(&config)), ["composite averageValue 10"]);
     let query = "external/composite-metric?scaledobject.keda.sh/name=w";

@@ -53,11 +53,12 @@ pub fn run(cluster: &Cluster, kubeconfig: &str) {
     apps.iter().for_each(|app| app.reaches(4));
     let agreement = ["agreement", "--data-dir", &data_dir, "--min-time", "5s", "--grace", "15s"];
     wait_for("one of the two to be ready", || {
-        let report = trimtab(&agreement).exits(1).stdout;
+        let report = trimtab(&agreement).stdout;
         let lines =
             ["wanted 2, and the count was 4", "wanted fewer replicas", "1 of 2 scalers are ready"];
         lines.iter().all(|line| report.contains(line)).then(|| eprintln!("{report}")).ok_or(report)
     });
+    trimtab(&agreement).exits(1);
     trimtab(&[&agreement[..], &["adapter.same"]].concat()).exits(0);
     drop(server);
 

@@ -16,7 +16,7 @@ spec:
             / 2
         threshold: "12.5"
         activationThreshold: "3"
-        customHeaders: X-Scope-OrgID=jobs,Authorization=hunter2
+        customHeaders: X-Scope-OrgID=jobs,Authorization=hunter2,X-JWT=hunter2
 ---
 apiVersion: autoscaling/v2
 kind: HorizontalPodAutoscaler

@@ -24,7 +24,10 @@ pub fn entry(field: &Field<'_>, target: &TargetSpec, namespace: &str) -> Value {
         metric.source.is_none() && query.namespace.as_ref().is_none_or(|it| it == namespace)
     });
     match (kind, query.map(|query| query.asked)) {
-        _ if !block.is_object() => field.lose(format!("`{}` is not a metric of an HPA", field.key())),
+        _ if !block.is_object() || reads.is_empty() => field.lose(format!("`{}` is not a metric of an HPA", field.key())),
+        _ if crate::keda::is_served(metric) => field.lose(format!(
+            "`{reads}` is read through KEDA: in place of this HPA, take the pause annotations off the ScaledObject"
+        )),
         ("Resource" | "ContainerResource", Some(QueryKind::Usage(_))) => {}
         ("Pods", Some(QueryKind::Pods(series))) | ("External", Some(QueryKind::External(series))) => {
             identify(&mut block, series);
@@ -35,10 +38,6 @@ pub fn entry(field: &Field<'_>, target: &TargetSpec, namespace: &str) -> Value {
             }
             identify(&mut block, series);
         }
-        (_, Some(QueryKind::Keda(trigger))) => field.lose(format!(
-            "`{reads}` is read through KEDA: in place of this HPA, take the pause annotations off the ScaledObject `{}`",
-            trigger.object
-        )),
         _ => field.lose(format!(
             "an HPA cannot read `{reads}` from where the scaler does: a metrics adapter must serve it under that name"
         )),

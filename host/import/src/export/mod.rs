@@ -118,7 +118,14 @@ impl Definition<'_> {
             return None;
         };
         let guardrails = at.get("guardrails");
-        guardrails.keys().for_each(|key| inexpressible(&guardrails.get(key)));
+        for key in guardrails.keys() {
+            match key {
+                "return_to_min" => guardrails
+                    .get(key)
+                    .note("an HPA leaves a workload alone that someone sets to 0"),
+                _ => inexpressible(&guardrails.get(key)),
+            }
+        }
         if target.min == 0 {
             at.get("min").change("an HPA cannot express `min: 0`, so `minReplicas` is 1; it does not wake a workload that is at 0");
         }

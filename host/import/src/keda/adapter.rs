@@ -1,6 +1,7 @@
 //! Triggers that KEDA goes on reading, as a metrics adapter, while Trimtab decides.
 
 use trimtab_core::quantity;
+use trimtab_core::spec::MetricSpec;
 
 use super::trigger::Trigger;
 use crate::Result;
@@ -26,9 +27,9 @@ const GOAL_KEYS: [(&str, &[&str]); 11] = [
     ("unprocessedEventThreshold", &["azure-eventhub"]),
 ];
 
-pub fn is_read(goal: &Goal) -> bool {
-    let query = goal.reading.metric.query();
-    goal.reading.source.is_none() && (query.starts_with("keda/") || query.contains(SELECTOR))
+pub fn is_served(metric: &MetricSpec) -> bool {
+    metric.source.is_none()
+        && (metric.query().starts_with("keda/") || metric.query().contains(SELECTOR))
 }
 
 pub fn composite(object: &Object<'_>) -> Reading {

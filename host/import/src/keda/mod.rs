@@ -1,6 +1,7 @@
 //! A KEDA ScaledObject.
 
 mod adapter;
+mod cron;
 mod modifiers;
 mod queues;
 mod trigger;
@@ -14,6 +15,7 @@ use crate::members::Idling;
 use crate::object::{Object, reference};
 use crate::workload::{HPA_TICK, Workload};
 use crate::{Result, hpa};
+pub use adapter::is_served;
 pub use trigger::CREDENTIALS;
 
 const DEFAULT_COOLDOWN_S: u32 = 300;
@@ -41,13 +43,20 @@ pub fn read<'a>(object: &Object<'a>) -> Result<Vec<Workload<'a>>> {
     }
     spec.report_rest();
 
+    if workload.paused {
+        object.root.step("as you hand over, remove `paused` and `paused-replicas`, with which KEDA serves no metrics");
+    }
     if workload.min < min_active {
         object.root.step(
             "as you hand over, set `minReplicaCount` to the idle count and remove \
              `idleReplicaCount`: Trimtab stays within the bounds of KEDA's HPA",
         );
     }
-    hand_over(object, &object.name, workload.goals.0.iter().any(adapter::is_read));
+    hand_over(
+        object,
+        &object.name,
+        workload.goals.0.iter().any(|goal| is_served(&goal.reading.metric)),
+    );
     object.report_owner();
     Ok(vec![workload])
 }
@@ -80,12 +89,7 @@ pub fn read_scaling<'a>(
     }
 
     idling(spec, min, workload)?;
-    if workload.schedule.is_some() {
-        spec.get("triggers").change(
-            "when a cron window ends, the count falls at once; KEDA waits for its stabilization \
-             window or `cooldownPeriod`",
-        );
-    }
+    cron::extend(&spec.get("triggers"), workload);
     fallback(&spec.get("fallback").map()?, workload)
 }
 

@@ -129,7 +129,7 @@ fn rabbitmq<'a>(metadata: &Field<'a>) -> Result<Measured<'a>> {
 /// The management API that goes with KEDA's `host`, and the vhost in that one's path.
 fn rabbitmq_api(metadata: &Field<'_>, host: Option<Url>) -> Result<(Source, Option<String>)> {
     let Some(host) = host else {
-        metadata.change("if the address names a vhost, add `vhost` to the query; if it is http and not amqp, KEDA counted `messages`");
+        metadata.change("if the address names a vhost, add `vhost` to the query. Over http KEDA counts `messages`, and over amqp `messages_ready`");
         return Ok((unknown_address("rabbitmq", "http://HOST:15672", metadata), None));
     };
     let name = host.host_str().unwrap_or_default();
@@ -162,9 +162,9 @@ fn sqs<'a>(metadata: &Field<'a>) -> Result<Measured<'a>> {
     source.config["aws"] = json!({ "region": region });
 
     let path = url.as_ref().map_or(&*written, |url| url.path().trim_matches('/'));
-    let mut labels = match path.split_once('/') {
-        Some((account, queue)) => format!("queue={}, account={}", json!(queue), json!(account)),
-        None => format!("queue={}", json!(path)),
+    let mut labels = match Vec::from_iter(path.split('/'))[..] {
+        [.., account, queue] => format!("queue={}, account={}", json!(queue), json!(account)),
+        _ => format!("queue={}", json!(path)),
     };
     labels += match (
         metadata.get("scaleOnInFlight").flag(true)?,

@@ -1,19 +1,19 @@
 //! One of a ScaledObject's `triggers`.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{adapter, queues};
+use super::{adapter, cron, queues};
 use crate::Result;
 use crate::field::Field;
 use crate::goal::{Goal, MetricTarget};
-use crate::members::Schedule;
 use crate::object::Object;
 use crate::reading::{Reading, Source};
 use crate::workload::Workload;
 
 pub const CREDENTIALS: &str = "give the source its credentials, such as `token_file`";
-/// A header or parameter with one of these in its name must not end up in git or a log.
-const SECRET_WORDS: [&str; 6] = ["auth", "key", "token", "secret", "cookie", "password"];
+/// A header or parameter is copied only if its name has one of these. Any other may be a secret.
+const HARMLESS: [&str; 8] =
+    ["orgid", "tenant", "namespace", "dedup", "partial_response", "extra_", "nocache", "accept"];
 
 pub struct Trigger<'a> {
     pub field: Field<'a>,
@@ -93,7 +93,7 @@ impl<'a> Trigger<'a> {
         keda_stays: bool,
         workload: &mut Workload<'_>,
     ) -> Result<()> {
-        if self.kind == "cron" && self.add_window(workload)? {
+        if self.kind == "cron" && cron::add(self, workload)? {
             return Ok(());
         }
         if self.has_own_source(object) {
@@ -108,23 +108,6 @@ impl<'a> Trigger<'a> {
         );
         workload.lose(&self.field, &why);
         Ok(())
-    }
-
-    /// False if the schedule is in another time zone, as a formula has only one.
-    fn add_window(&self, workload: &mut Workload<'_>) -> Result<bool> {
-        let time_zone = self.metadata.get("timezone").required()?;
-        let new = || Schedule { time_zone: time_zone.clone(), windows: Vec::new() };
-        let schedule = workload.schedule.get_or_insert_with(new);
-        if schedule.time_zone != time_zone {
-            return Ok(false);
-        }
-        // To KEDA's cron library, `?` is `*`.
-        let cron =
-            |key| self.metadata.get(key).required().map(|it| Value::from(it.replace('?', "*")));
-        let count = self.metadata.get("desiredReplicas");
-        let open = format!("during({}, {})", cron("start")?, cron("end")?);
-        schedule.windows.push((open, count.count()?.ok_or_else(|| count.absent())?));
-        Ok(true)
     }
 
     /// With this amount, if none is written.
@@ -166,8 +149,9 @@ impl<'a> Trigger<'a> {
     }
 
     fn report_credentials(&self, source: &mut Source) -> Result<()> {
-        let remedy = match (&*self.kind, source.config.get("aws")) {
-            (_, Some(_)) => {
+        let is_signed = source.config.get("aws").is_some();
+        let remedy = match (&*self.kind, is_signed) {
+            (_, true) => {
                 "give the controller's pod an IAM role that may read it, or the source `aws.access_key_id`"
             }
             ("prometheus", _) => CREDENTIALS,
@@ -190,11 +174,15 @@ impl<'a> Trigger<'a> {
         let secrets = self.metadata.keys().filter(is_secret).map(|key| self.metadata.get(key));
         let secrets = secrets.chain([self.field.get("authenticationRef")]);
         for secret in secrets.filter(Field::is_set) {
-            secret.leave(&remedy);
+            if is_signed {
+                secret.skip()
+            } else {
+                secret.leave(&remedy)
+            }
             source.owner.get_or_insert(secret.namespace().into());
         }
-        if source.config.get("aws").is_some() {
-            self.field.note(format!("requests are signed for AWS: {remedy}"));
+        if is_signed {
+            self.field.change(format!("requests are signed for AWS: {remedy}"));
         }
         if self.metadata.get("unsafeSsl").flag(false)? {
             self.metadata
@@ -202,7 +190,7 @@ impl<'a> Trigger<'a> {
                 .leave("certificates are always checked; set the source's `ca_file`");
         }
         let timeout = self.metadata.get("timeout");
-        if let Some(text) = timeout.text()? {
+        if let Some(text) = timeout.text()?.filter(|text| text != "0") {
             let is_millis = text.chars().all(|c| c.is_ascii_digit());
             source.config["timeout"] = if is_millis { text + "ms" } else { text }.into();
         }
@@ -222,11 +210,12 @@ fn prometheus<'a>(metadata: &Field<'a>) -> Result<Measured<'a>> {
         for pair in field.text()?.iter().flat_map(|it| it.split(',')) {
             let malformed = || field.error(format!("`{}` must be NAME=VALUE pairs", field.key()));
             let (name, value) = pair.split_once('=').ok_or_else(malformed)?;
-            if SECRET_WORDS.iter().any(|word| name.to_lowercase().contains(word)) {
-                field.change(format!("`{}` is not carried over: {CREDENTIALS}", name.trim()));
-                source.owner.get_or_insert(field.namespace().into());
-            } else {
+            let has = |word: &&str| name.to_lowercase().contains(word);
+            if HARMLESS.iter().any(has) && !["key", "token", "secret"].iter().any(has) {
                 source.config[into][name.trim()] = value.trim().into();
+            } else {
+                field.change(format!("`{}` is not carried over, as it may be a secret: add it to the source's `{into}` or `header_files`", name.trim()));
+                source.owner.get_or_insert(field.namespace().into());
             }
         }
     }

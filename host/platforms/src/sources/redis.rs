@@ -151,13 +151,15 @@ fn explained(error: &RedisError) -> PlatformError {
     let code = if says("Authentication required") { Some("NOAUTH") } else { error.code() };
     failure(match (error.kind(), code) {
         (ErrorKind::AuthenticationFailed, _) | (_, Some("NOAUTH" | "WRONGPASS")) => {
-            "it wants a valid password: set `password_file` or `password_env`"
+            "it wants a valid password, or none: check `password_file` or `password_env`"
         }
         (_, Some("NOPERM")) => "the user may not run TYPE, a length command or XINFO on the key",
         (_, Some("MOVED" | "ASK")) => "it is a Redis Cluster, and the key is on another node",
         (_, Some("LOADING")) => "it is still loading its data",
         _ if says("DB index") => "it has no database of the number in `address`",
-        _ if error.is_timeout() => "no answer within the source's `timeout`",
+        _ if error.is_timeout() => {
+            "no answer within the source's `timeout`: check `address` and TLS"
+        }
         _ if error.is_connection_refusal() => "cannot connect (connection refused)",
         (ErrorKind::Io, _) => "cannot connect, or the connection broke: check `address` and TLS",
         (ErrorKind::Parse, _) => "its answer is not Redis's: check `address`",
@@ -213,7 +215,9 @@ impl Redis {
             (Query::Length { .. }, "set") => "SCARD",
             (Query::Length { .. }, "hash") => "HLEN",
             (Query::Length { .. }, _) => {
-                return Err(failure("the key is not a list, set, sorted set or hash"));
+                return Err(failure(
+                    "the key is not a list, set, sorted set or hash; for a stream, use `stream_length`",
+                ));
             }
             (Query::StreamLength { .. }, "stream") => "XLEN",
             (Query::Group { group, field, .. }, "stream") => {
