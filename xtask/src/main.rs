@@ -11,6 +11,7 @@ mod kubernetes;
 mod lint;
 mod oracle;
 mod policies;
+mod profiles;
 mod quality;
 mod soak;
 mod tools;
@@ -42,7 +43,9 @@ enum Task {
     Lint(lint::Args),
     /// Build the Rust policies into the committed policy.wasm files.
     Policies(policies::Args),
-    /// Score the forecast policy against tuned baselines on traces of load.
+    /// Fit the simulator's profiles of LLM servers to measured timings.
+    Profiles(profiles::Args),
+    /// Score `forecast` and `inference` against tuned baselines on traces of load.
     Quality(quality::Args),
 }
 
@@ -57,6 +60,7 @@ fn main() -> anyhow::Result<()> {
         Task::E2e(args) => e2e::run(&args),
         Task::Lint(args) => lint::run(&args),
         Task::Policies(args) => policies::run(&args),
+        Task::Profiles(args) => profiles::run(&args),
         Task::Quality(args) => quality::run(&args),
     }
 }

@@ -188,17 +188,20 @@ fn faults_are_counted_and_a_hopeless_policy_is_stopped() {
 }
 
 #[test]
-fn a_policy_that_knows_the_future_costs_the_floor() {
-    let trace = stretches(&[(10, 10.0), (1, 45.0), (1, 10.0), (3, 30.0), (10, 5.0)]);
-    let simulation = simulation(&trace, "{concurrency: 10, start_up: 90s, initial: 1}");
-    let seer = contender(move |call| {
-        let ahead = (0..105).map(|second| trace.rate_at(call.context.now.0 + second * 1000));
-        propose(ahead.fold(0.0, f64::max) / 10.0, "")
-    });
-    let (card, floor) = (run(&simulation, &seer).scorecard, simulation.floor());
-    assert_eq!((card.above_capacity, floor.above_capacity), (0.0, 0.0));
-    assert_eq!(card.cost, floor.cost);
-    assert_eq!(floor.mean_replicas, (18.5 + 5.0 * 2.5 + 3.0 * 4.0) / 25.0);
+fn no_run_that_serves_every_request_costs_less_than_the_floor() {
+    // Single requests, as in a log: five in each fifth second, and none between.
+    let bursts =
+        Trace::from_rates(0, 1000, (0..3600).map(|it| if it % 5 == 0 { 100.0 } else { 0.0 }));
+    for (yaml, replicas) in
+        [("{concurrency: 10, initial: 3}", 3.0), ("{concurrency: 10, min: 3, initial: 3}", 3.0)]
+    {
+        let simulation = simulation(&bursts, yaml);
+        let card = run(&simulation, &contender(move |_| propose(replicas, ""))).scorecard;
+        assert!(card.timed_out < 1e-6 && simulation.floor().cost <= card.cost + 1e-9, "{card:?}");
+    }
+    let floor = |yaml| simulation(&stretches(&[(30, 5.0), (30, 45.0)]), yaml).floor();
+    assert!((floor("{concurrency: 10, carry_over: false}").mean_replicas - 2.75).abs() < 1e-9);
+    assert_eq!(floor("{concurrency: 10, max: 3}").above_capacity, 0.3);
 }
 
 #[test]
@@ -247,7 +250,8 @@ fn runs_in_parallel_equal_runs_alone() {
 fn a_long_timeline_is_bounded_and_keeps_its_peak() {
     let trace = stretches(&[(9000, 10.0), (1, 700.0), (9000, 10.0)]);
     let simulation = simulation(&trace, "{concurrency: 10, tick: 1m}");
-    let columns = run(&simulation, &contender(follow_load)).timeline.unwrap().columns;
+    let columns =
+        run(&simulation, &contender(follow_load)).targets[0].timeline.take().unwrap().columns;
     assert!(columns.len() as u64 <= MAX_COLUMNS);
     assert_eq!(columns.iter().map(|column| column.peak_load).fold(0.0, f64::max), 70.0);
     assert!(

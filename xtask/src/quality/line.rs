@@ -1,127 +1,125 @@
-//! The result for one trace and start-up time, as JSON and as a table.
+//! The result for one trace and workload, as JSON and as a table.
+
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use trimtab_core::spec::Settings;
+use trimtab_harness::simulate::Workload;
+use trimtab_harness::tune::Score;
 
-use super::case::{Entry, OBJECTIVE};
+pub const OBJECTIVE: f64 = 0.01;
 
+/// A policy's result, with the settings that repeat it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Line {
-    pub trace: String,
-    /// Of the file, so that saved baselines are not taken for those of another trace.
-    pub sha256: String,
-    pub start_up_s: u64,
-    pub objective: f64,
-    /// How many settings each baseline was allowed to try.
-    pub budget: usize,
-    /// Whether only the baselines' goals and windows were tuned.
-    #[serde(default)]
-    pub only_windows: bool,
-    pub hpa: Entry,
-    pub knative: Entry,
-    #[serde(rename = "ray-serve")]
-    pub ray_serve: Entry,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub forecast: Option<Entry>,
-    pub clairvoyant: Entry,
-    #[serde(skip_serializing_if = "Option::is_none", skip_deserializing)]
-    pub comparison: Option<Comparison>,
+pub struct Entry {
+    pub cost: f64,
+    pub missed: f64,
+    pub settings: Settings,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Comparison {
-    /// The cheapest baseline that meets the objective, or else the one that misses least.
-    pub best_baseline: &'static str,
-    /// Whether it meets the objective, which puts this line in the average.
-    pub in_average: bool,
-    /// The objective, or else the best baseline's miss rate.
-    pub at_missed: f64,
-    /// Whether `forecast` misses no more than that.
-    pub forecast_meets: bool,
-    /// The share of the best baseline's cost that `forecast` saves. A loss is negative.
-    pub saving: f64,
-    /// Outside the average, the run of `forecast` that the two above are about.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub forecast_at_that_rate: Option<Entry>,
+impl Entry {
+    fn rank(&self) -> (f64, f64, f64) {
+        Score { cost: self.cost, missed: self.missed }.rank(OBJECTIVE)
+    }
+
+    pub fn better(self, other: Self) -> Self {
+        if other.rank() < self.rank() { other } else { self }
+    }
+
+    fn cell(&self) -> String {
+        format!("{:.0} ({:.2}%)", self.cost, self.missed * 100.0)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Line {
+    pub trace: String,
+    /// As it was simulated. With `floor`, it tells whether saved baselines are for this line.
+    pub workload: Workload,
+    pub floor: f64,
+    pub baselines: BTreeMap<String, Entry>,
+    /// `forecast`, or for an LLM server `inference`.
+    pub ours: Option<Entry>,
 }
 
 impl Line {
-    pub fn best_baseline(&self) -> (&'static str, &Entry) {
-        let rank = |entry: &Entry| entry.score().rank(OBJECTIVE);
-        let others = [("knative", &self.knative), ("ray-serve", &self.ray_serve)].into_iter();
-        others
-            .fold(("hpa", &self.hpa), |best, it| if rank(it.1) < rank(best.1) { it } else { best })
+    /// The cheapest that meets the objective, if any does.
+    fn best_baseline(&self) -> Option<Entry> {
+        self.baselines.values().cloned().reduce(Entry::better).filter(|it| it.missed <= OBJECTIVE)
     }
 
-    /// `forecast` is its run with the defaults, or at the best baseline's miss rate if that is higher
-    /// than the objective.
-    pub fn compare(&self, forecast: &Entry) -> Comparison {
-        let (best_baseline, best) = self.best_baseline();
-        let (in_average, at_missed) = (best.missed <= OBJECTIVE, best.missed.max(OBJECTIVE));
-        Comparison {
-            best_baseline,
-            in_average,
-            at_missed,
-            forecast_meets: forecast.missed <= at_missed,
-            saving: 1.0 - forecast.cost / best.cost,
-            forecast_at_that_rate: (!in_average).then(|| forecast.clone()),
-        }
+    /// The share of the best baseline's cost that ours saves. A loss is negative.
+    fn saving(&self) -> Option<f64> {
+        Some(1.0 - self.ours.as_ref()?.cost / self.best_baseline()?.cost)
     }
 }
 
-fn cell(entry: &Entry) -> String {
-    format!("{:.0} ({:.2}%)", entry.cost, entry.missed * 100.0)
+/// In Markdown: a table for each of our policies.
+pub fn tables(lines: &[Line]) -> String {
+    let (llms, services): (Vec<_>, Vec<_>) =
+        lines.iter().partition(|line| line.workload.llm.is_some());
+    let both = [table("forecast", &services), table("inference", &llms)];
+    Vec::from_iter(both.into_iter().flatten()).join("\n")
 }
 
-fn saving(comparison: &Comparison) -> String {
-    let mut text = format!("{:+.1}% on {}", comparison.saving * 100.0, comparison.best_baseline);
-    if let Some(entry) = &comparison.forecast_at_that_rate {
-        text += &format!(", at {}; not averaged", cell(entry));
+fn table(ours: &str, lines: &[&Line]) -> Option<String> {
+    let names = lines.first()?.baselines.keys().map(String::as_str).chain([ours]);
+    let headings: String = names.clone().map(|name| format!(" `{name}` |")).collect();
+    let mut text = format!(
+        "| Trace | Start-up |{headings} Saving |\n|---|--:|{}--:|\n",
+        "--:|".repeat(names.count())
+    );
+    for line in lines {
+        let cells = line
+            .baselines
+            .values()
+            .map(Entry::cell)
+            .chain([line.ours.as_ref().map_or("-".into(), Entry::cell)]);
+        let saving = line.saving().map_or("-".into(), |saving| format!("{:+.1}%", saving * 100.0));
+        let name = trimtab_core::text::printable(&line.trace);
+        text += &format!(
+            "| {name} | {} | {} | {saving} |\n",
+            line.workload.start_up,
+            Vec::from_iter(cells).join(" | ")
+        );
     }
-    if !comparison.forecast_meets {
-        text += "; misses more";
-    }
-    text
+    Some(text + &summary(ours, lines).unwrap_or_default())
 }
 
-/// In Markdown, lined up so that it reads in a terminal too.
-pub fn table(lines: &[Line]) -> String {
-    let headings =
-        ["trace", "start-up", "hpa", "knative", "ray-serve", "forecast", "clairvoyant", "saving"];
-    let mut rows = vec![headings.map(String::from), headings.map(|_| "---".into())];
-    rows.extend(lines.iter().map(|line| {
-        [
-            trimtab_core::text::printable(&line.trace).into(),
-            format!("{} s", line.start_up_s),
-            cell(&line.hpa),
-            cell(&line.knative),
-            cell(&line.ray_serve),
-            line.forecast.as_ref().map_or("-".into(), cell),
-            cell(&line.clairvoyant),
-            line.comparison.as_ref().map_or("-".into(), saving),
-        ]
-    }));
-    let width = |at: usize| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0);
-    let mut text = "Replica-hours, and the share of load above ready capacity:\n\n".to_owned();
-    for row in &rows {
-        let cells = row.iter().enumerate().map(|(at, cell)| format!("| {cell:0$} ", width(at)));
-        text += &(cells.collect::<String>() + "|\n");
-    }
-    text + &summary(lines).unwrap_or_default()
-}
-
-fn summary(lines: &[Line]) -> Option<String> {
-    let compared = lines.iter().filter_map(|line| line.comparison.as_ref());
-    let counted: Vec<_> = compared.filter(|comparison| comparison.in_average).collect();
-    // What was saved by missing more is no saving.
-    let credit = |it: &&Comparison| if it.forecast_meets { it.saving } else { it.saving.min(0.0) };
-    let savings = || counted.iter().map(credit).map(|saving| saving * 100.0);
-    let (least, count) = (savings().reduce(f64::min)?, counted.len());
-    let met = counted.iter().filter(|comparison| comparison.forecast_meets).count();
+fn summary(ours: &str, lines: &[&Line]) -> Option<String> {
+    let compared =
+        lines.iter().filter_map(|line| Some((100.0 * line.saving()?, line.ours.as_ref()?.missed)));
+    let (savings, misses): (Vec<_>, Vec<_>) = compared.unzip();
     Some(format!(
-        "\nA baseline meets the objective of {}% on {count} of {} lines. There forecast meets it on \
-         {met}, and saves {:+.1}% on average and {least:+.1}% at worst.\n",
-        OBJECTIVE * 100.0,
+        "\nA baseline meets 1% on {} of {} lines. There `{ours}` misses at most {:.2}%, and saves {:+.1}% on average and {:+.1}% at worst.\n",
+        savings.len(),
         lines.len(),
-        savings().sum::<f64>() / count as f64,
+        100.0 * misses.into_iter().reduce(f64::max)?,
+        savings.iter().sum::<f64>() / savings.len() as f64,
+        savings.iter().copied().reduce(f64::min)?,
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_saving_is_on_the_cheapest_baseline_that_meets_the_objective() {
+        let entry = |cost, missed| Entry { cost, missed, settings: Settings::new() };
+        let line = |missed| Line {
+            trace: "t".into(),
+            workload: Workload::default(),
+            floor: 1.0,
+            baselines: [("a".into(), entry(50.0, 0.02)), ("b".into(), entry(100.0, missed))].into(),
+            ours: Some(entry(90.0, 0.012)),
+        };
+        let text = tables(&[line(0.01), line(0.011)]);
+        assert!(
+            text.contains(
+                "on 1 of 2 lines. There `forecast` misses at most 1.20%, and saves +10.0%"
+            ),
+            "{text}"
+        );
+    }
 }

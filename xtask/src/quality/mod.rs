@@ -1,251 +1,185 @@
-//! `forecast`, with its defaults, against baselines that are tuned on each trace. The method is in
-//! docs/quality.md.
+//! `forecast` and `inference`, with their defaults, against baselines that are tuned on each trace.
+//! The method is in docs/quality.md.
 
-mod case;
+mod baseline;
 mod line;
-mod models;
-mod tape;
-#[cfg(test)]
-mod tests;
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
-use case::{Case, OBJECTIVE, Tuning};
-use line::Line;
-use models::{Baseline, Hpa, Knative, RayServe};
+use anyhow::{Context, Result};
+use line::{Entry, Line, OBJECTIVE};
 use rayon::prelude::*;
-use tape::Tape;
-use trimtab_core::spec::Settings;
 use trimtab_core::{Policy, Span};
-use trimtab_input::trace::{DateOrder, Decimal, Duplicates, Values};
+use trimtab_harness::simulate::{
+    LoadScaling, MAX_REPLICAS, Simulation, Workload, starter_settings,
+};
+use trimtab_harness::tune::{Plan, Score};
 use trimtab_input::{Document, Trace, TraceOptions};
 use trimtab_sandbox::Sandbox;
 
-const START_UPS_S: [u64; 2] = [60, 300];
-const WARM_UP: Span = Span::days(8);
-const LEAST_SCORED: Span = Span::hours(1);
+const TUNING: Span = Span::days(8);
+const LEAST_SCORED: Span = Span::days(1);
+/// No baseline looks back further than an hour, so it need not run through all the days before.
+const BASELINE_WARM_UP: Span = Span::hours(6);
+/// The `llm` example is some thirty times slower than a built-in, and gets this part of the budget.
+const EXAMPLE_BUDGET: usize = 3;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Load over time, for more than 8 days, in any format that `trimtab simulate` reads.
+    /// Load over time, for 9 days or more, as `trimtab simulate` reads it with no flag.
     #[arg(value_name = "TRACE", required = true)]
     traces: Vec<PathBuf>,
-    /// Print a line of JSON for each trace and start-up time, instead of a table.
-    #[arg(long)]
-    json: bool,
-    /// Take the baselines from an earlier run's JSON, and tune only those that it lacks.
+    /// Use no more than this much of each trace.
+    #[arg(long, default_value = "28d")]
+    length: Span,
+    /// How many settings each baseline may try on the first days.
+    #[arg(long, default_value_t = 48, value_parser = clap::value_parser!(u32).range(24..=100_000))]
+    budget: u32,
+    /// The server behind a trace that has tokens, as under `llm` in a workload.
+    #[arg(long, default_value = "{ profile: llama2-70b-h100x2 }")]
+    llm: String,
+    /// The `llm` example, built. Without it, that baseline is left out.
+    #[arg(long, value_name = "FILE.wasm")]
+    example: Option<String>,
+    /// Take baselines from this file of JSON lines, and add to it those that it lacks.
     #[arg(long, value_name = "FILE")]
     baselines: Option<PathBuf>,
-    /// Run the saved baselines' settings again, instead of trusting their figures.
-    #[arg(long, requires = "baselines")]
-    rerun: bool,
-    /// Leave `forecast` out.
-    #[arg(long, conflicts_with_all = ["forecast", "settings"])]
-    only_baselines: bool,
-    /// Score this policy as `forecast`, instead of the built-in.
-    #[arg(long, value_name = "FILE.wasm")]
-    forecast: Option<String>,
-    /// Its settings, the same on every trace.
-    #[arg(long, value_name = "JSON", default_value = "{}")]
-    settings: String,
-    /// How many settings each baseline may try, for each trace and start-up time.
-    #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u32).range(50..=100_000))]
-    budget: u32,
-    /// Tune only the baselines' goals and windows, and not their tolerances, rates and factors.
+    /// Score FOLDER/forecast.wasm and FOLDER/inference.wasm, in place of the built-ins.
+    #[arg(long, value_name = "FOLDER")]
+    policies: Option<PathBuf>,
+    /// Leave `forecast` and `inference` out.
     #[arg(long)]
-    only_windows: bool,
-    /// Seeds the search.
-    #[arg(long, default_value_t = 0)]
-    seed: u64,
-    /// This flag and those below settle an ambiguous trace, as in `trimtab simulate`.
-    #[arg(long, value_name = "COLUMN")]
-    time_column: Option<String>,
-    #[arg(long, value_name = "COLUMN")]
-    value_column: Option<String>,
-    #[arg(long, value_name = "dmy|mdy")]
-    date_order: Option<DateOrder>,
-    #[arg(long, value_name = "point|comma")]
-    decimal: Option<Decimal>,
-    #[arg(long, value_name = "counts|rates|requests|cumulative")]
-    values: Option<Values>,
-    #[arg(long, value_name = "sum|mean|last")]
-    duplicates: Option<Duplicates>,
+    only_baselines: bool,
 }
 
 pub fn run(args: &Args) -> Result<()> {
     // Before any build, so that a wrong file costs no time.
-    let inputs = read_traces(args, !cfg!(debug_assertions))?;
+    let traces = read_traces(args)?;
     if cfg!(debug_assertions) {
         return crate::tools::rerun_optimised();
     }
-    let judge = Judge::new(args, WARM_UP)?;
-    let mut lines = Vec::new();
-    for input in &inputs {
-        for start_up_s in START_UPS_S {
-            let (number, all) = (lines.len() + 1, inputs.len() * START_UPS_S.len());
-            eprintln!("{number} of {all}: {}, start-up {start_up_s} s", input.name);
-            let line = judge.line(input, start_up_s).with_context(|| input.name.clone())?;
-            if args.json {
-                writeln!(std::io::stdout(), "{}", serde_json::to_string(&line)?)?;
-            }
-            lines.push(line);
-        }
+    let judge = Judge::new(args)?;
+    let mut cases = Vec::new();
+    for (name, trace) in &traces {
+        cases.extend(workloads(args, trace)?.into_iter().map(|workload| (name, trace, workload)));
     }
-    if !args.json {
-        write!(std::io::stdout(), "{}", line::table(&lines))?;
-    }
-    Ok(())
-}
-
-struct Input {
-    name: String,
-    sha256: String,
-    trace: Trace,
+    let lines = cases.par_iter().with_max_len(1).map(|(name, trace, workload)| {
+        judge.line(name, trace, workload).with_context(|| name.to_string())
+    });
+    Ok(write!(std::io::stdout(), "{}", line::tables(&lines.collect::<Result<Vec<_>>>()?))?)
 }
 
 /// One that is too short is left out, so that a folder's files can be given all at once.
-fn read_traces(args: &Args, with_notes: bool) -> Result<Vec<Input>> {
-    let options = TraceOptions {
-        time_column: args.time_column.clone(),
-        value_column: args.value_column.clone(),
-        date_order: args.date_order,
-        decimal: args.decimal,
-        values: args.values,
-        duplicates: args.duplicates,
-        ..TraceOptions::default()
-    };
-    let (mut inputs, mut short, mut notes) = (Vec::new(), Vec::new(), Vec::new());
+fn read_traces(args: &Args) -> Result<Vec<(String, Trace)>> {
+    let mut traces = Vec::new();
     for path in &args.traces {
-        let trace = Trace::read(path, &options)?;
+        let trace = Trace::read(path, &TraceOptions::default())?.slice(0, args.length.0 as i64);
         let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let length = Span(trace.duration_ms().unsigned_abs());
-        if length.0 < WARM_UP.0 + LEAST_SCORED.0 {
-            short.push(format!(
-                "{name} is too short: it is {length} long, but the first {WARM_UP} are warm-up, \
-                 and at least {LEAST_SCORED} must follow"
-            ));
-            continue;
+        match trace.duration_ms().unsigned_abs() >= (TUNING + LEAST_SCORED).0 {
+            true => traces.push((name, trace)),
+            false => eprintln!(
+                "warning: {name} is left out: it is shorter than {}",
+                TUNING + LEAST_SCORED
+            ),
         }
-        let scored = trace.arrivals(WARM_UP.0 as i64, trace.duration_ms());
-        ensure!(scored > 0.0, "{name} has no load after its first {WARM_UP}, which are warm-up");
-        notes.extend(trace.notes().iter().map(|note| format!("note: {name}: {note}")));
-        inputs.push(Input { name, sha256: trimtab_sandbox::digest(&std::fs::read(path)?), trace });
     }
-    ensure!(!inputs.is_empty(), "{}", short.join("\n"));
-    if with_notes {
-        notes.iter().for_each(|note| eprintln!("{note}"));
-        short.iter().for_each(|why| eprintln!("warning: {why}. It is left out."));
-    }
-    Ok(inputs)
+    Ok(traces)
 }
 
-struct Judge {
-    hpa: Arc<dyn Policy>,
-    knative: Arc<dyn Policy>,
-    ray_serve: Arc<dyn Policy>,
-    forecast: Option<(Arc<dyn Policy>, Settings)>,
+fn workloads(args: &Args, trace: &Trace) -> Result<Vec<Workload>> {
+    let service = |minutes, replicas| Workload {
+        start_up: Span::minutes(minutes).into(),
+        load: LoadScaling { scale: None, mean_replicas: Some(replicas) },
+        max: MAX_REPLICAS,
+        ..Workload::default()
+    };
+    let mut workloads = vec![service(1, 30.0), service(5, 30.0)];
+    if trace.tokens.is_some() {
+        let llm = Some(Document::parse("--llm", &args.llm)?.deserialize()?);
+        workloads.push(Workload { llm, max: 1000, ..service(5, 10.0) });
+    }
+    Ok(workloads)
+}
+
+struct Judge<'a> {
+    args: &'a Args,
+    policies: BTreeMap<&'static str, Arc<dyn Policy>>,
     saved: Vec<Line>,
-    rerun: bool,
-    warm_up: Span,
-    tuning: Tuning,
 }
 
-impl Judge {
-    fn new(args: &Args, warm_up: Span) -> Result<Self> {
-        let sandbox = Sandbox::trusting()?;
-        // The simulator knows by its name which metrics a built-in reads.
-        let load = |name: &str, reference: &str| -> Result<Arc<dyn Policy>> {
-            Ok(sandbox.admit(name, &trimtab_sandbox::read_policy(reference, Path::new(""))?)?)
-        };
-        let forecast = || -> Result<_> {
-            let settings = Document::parse("--settings", &args.settings)?.deserialize()?;
-            Ok((load("forecast", args.forecast.as_deref().unwrap_or("forecast"))?, settings))
-        };
-        Ok(Self {
-            saved: args.baselines.as_deref().map(read_saved).transpose()?.unwrap_or_default(),
-            forecast: (!args.only_baselines).then(forecast).transpose()?,
-            hpa: load(Hpa::NAME, Hpa::NAME)?,
-            knative: load(Knative::NAME, Knative::NAME)?,
-            ray_serve: load(RayServe::NAME, RayServe::NAME)?,
-            rerun: args.rerun,
-            warm_up,
-            tuning: Tuning {
-                budget: args.budget as usize,
-                seed: args.seed,
-                only_windows: args.only_windows,
-            },
-        })
-    }
-
-    fn line(&self, input: &Input, start_up_s: u64) -> Result<Line> {
-        let case = Case::new(&input.trace, Span::seconds(start_up_s), self.warm_up)?;
-        let Some((policy, settings)) = &self.forecast else {
-            return self.baselines(input, start_up_s, &case);
-        };
-        let (line, forecast) = rayon::join(
-            || self.baselines(input, start_up_s, &case),
-            || case.run(policy, settings.clone(), Vec::new()),
-        );
-        let (line, forecast) = (line?, forecast?);
-        let comparison = match line.best_baseline().1.missed {
-            ..=OBJECTIVE => line.compare(&forecast),
-            rate => line.compare(&case.match_misses(policy, &forecast, rate)?),
-        };
-        Ok(Line { forecast: Some(forecast), comparison: Some(comparison), ..line })
-    }
-
-    fn baselines(&self, input: &Input, start_up_s: u64, case: &Case) -> Result<Line> {
-        let (trace, clairvoyant) = (input.name.clone(), case.clairvoyant());
-        // The floor shows that the file was also read, and scored, in the same way.
-        let same = |line: &&Line| {
-            (&line.sha256, line.start_up_s, &line.clairvoyant, line.only_windows)
-                == (&input.sha256, start_up_s, &clairvoyant, self.tuning.only_windows)
-        };
-        if let Some(saved) = self.saved.iter().find(same) {
-            let mut line = Line { trace, forecast: None, ..saved.clone() };
-            if self.rerun {
-                let entries = [&mut line.hpa, &mut line.knative, &mut line.ray_serve];
-                let policies = [&self.hpa, &self.knative, &self.ray_serve];
-                entries.into_par_iter().zip(policies).try_for_each(|(entry, policy)| {
-                    let settings = entry.settings.clone().context("a baseline has no settings")?;
-                    case.run(policy, settings, entry.metrics.clone()).map(|again| *entry = again)
-                })?;
-            }
-            return Ok(line);
+impl<'a> Judge<'a> {
+    fn new(args: &'a Args) -> Result<Self> {
+        let mut references =
+            BTreeMap::from(["hpa", "knative", "ray-serve"].map(|it| (it, it.to_owned())));
+        references.extend(args.example.clone().map(|file| ("llm", file)));
+        for name in ["forecast", "inference"].into_iter().filter(|_| !args.only_baselines) {
+            let file = args
+                .policies
+                .as_ref()
+                .map(|it| it.join(format!("{name}.wasm")).display().to_string());
+            references.insert(name, file.unwrap_or(name.into()));
         }
-        let (tape, tuning) = (Tape::new(&case.simulation), self.tuning);
-        let (hpa, (knative, ray_serve)) = rayon::join(
-            || case.tune::<Hpa>(&self.hpa, &tape, tuning),
-            || {
-                rayon::join(
-                    || case.tune::<Knative>(&self.knative, &tape, tuning),
-                    || case.tune::<RayServe>(&self.ray_serve, &tape, tuning),
-                )
-            },
-        );
-        Ok(Line {
-            trace,
-            sha256: input.sha256.clone(),
-            start_up_s,
-            objective: OBJECTIVE,
-            budget: tuning.budget,
-            only_windows: tuning.only_windows,
-            hpa: hpa?,
-            knative: knative?,
-            ray_serve: ray_serve?,
-            forecast: None,
-            clairvoyant,
-            comparison: None,
-        })
+        let (sandbox, mut policies) = (Sandbox::trusting()?, BTreeMap::new());
+        for (name, reference) in references {
+            // The simulator knows by its name which metrics a built-in reads.
+            let policy =
+                sandbox.admit(name, &trimtab_sandbox::read_policy(&reference, Path::new(""))?)?;
+            policies.insert(name, policy as Arc<dyn Policy>);
+        }
+        let file = args.baselines.as_ref().filter(|file| file.exists());
+        let text = file.map(std::fs::read_to_string).transpose()?.unwrap_or_default();
+        let saved = text.lines().map(serde_json::from_str).collect::<Result<_, _>>();
+        Ok(Self { args, policies, saved: saved.context("--baselines")? })
     }
-}
 
-fn read_saved(path: &Path) -> Result<Vec<Line>> {
-    let wrong = || format!("--baselines {}: expected what `quality --json` prints", path.display());
-    let text = std::fs::read_to_string(path).with_context(wrong)?;
-    let lines = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}'));
-    lines.into_iter().collect::<Result<_, _>>().with_context(wrong)
+    fn line(&self, name: &str, trace: &Trace, workload: &Workload) -> Result<Line> {
+        let (first_days, rest) = Simulation::new(trace, workload)?.split_at(TUNING);
+        let (workload, floor) = (rest.workload().clone(), rest.floor().cost);
+        let saved =
+            self.saved.iter().filter(|line| line.workload == workload && line.floor == floor);
+        let baselines = saved.flat_map(|line| line.baselines.clone()).collect();
+        let mut line = Line { trace: name.into(), workload, floor, baselines, ours: None };
+        self.add_baselines(&mut line, trace, &first_days)?;
+
+        let ours = if line.workload.llm.is_some() { "inference" } else { "forecast" };
+        if let Some(policy) = self.policies.get(ours) {
+            let settings = starter_settings(ours, &line.workload).unwrap_or_default();
+            let Score { cost, missed } = baseline::score(&rest, policy, &settings)?;
+            line.ours = Some(Entry { cost, missed, settings });
+        }
+        Ok(line)
+    }
+
+    fn add_baselines(&self, line: &mut Line, trace: &Trace, first_days: &Simulation) -> Result<()> {
+        let later = trace.slice((TUNING.0 - BASELINE_WARM_UP.0) as i64, trace.duration_ms());
+        let workload =
+            Workload { warm_up: BASELINE_WARM_UP, initial: None, ..line.workload.clone() };
+        let (rest, slots) = (Simulation::new(&later, &workload)?, workload.concurrency().into());
+        let all = if workload.llm.is_some() {
+            baseline::of_an_llm(slots)
+        } else {
+            baseline::of_a_service(slots)
+        };
+        for baseline in all {
+            let name = baseline.policy;
+            let Some(policy) =
+                self.policies.get(name).filter(|_| !line.baselines.contains_key(name))
+            else {
+                continue;
+            };
+            let budget = self.args.budget as usize / if name == "llm" { EXAMPLE_BUDGET } else { 1 };
+            let plan = Plan { objective: OBJECTIVE, budget, seed: 0, width: 2 };
+            let entry = baseline.tuned(policy, [first_days, &rest], plan).context(name)?;
+            eprintln!("{}, start-up {}: {name} is tuned", line.trace, workload.start_up);
+            line.baselines.insert(name.into(), entry);
+            if let Some(file) = &self.args.baselines {
+                let mut file = std::fs::File::options().create(true).append(true).open(file)?;
+                file.write_all((serde_json::to_string(&line)? + "\n").as_bytes())?;
+            }
+        }
+        Ok(())
+    }
 }

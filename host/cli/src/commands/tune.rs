@@ -6,14 +6,12 @@ use std::process::ExitCode;
 use anyhow::{Context, Error, bail, ensure};
 use trimtab_harness::report::tuning;
 use trimtab_harness::simulate::pools::PoolWorkload;
-use trimtab_harness::simulate::{Contender, Simulation, Workload, starter_settings};
+use trimtab_harness::simulate::{Contender, starter_settings};
 use trimtab_harness::tune::{Dimension, Findings, Measure, Plan, Space, Study, default_dimensions};
-use trimtab_input::{Document, Trace};
 
 use crate::output::{self, printable, say};
 use crate::policies;
-use crate::simulation::{Entries, Page, Progress, share};
-use crate::trace_flags::TraceFlags;
+use crate::simulation::{Entries, Inputs, Loaded, Page, Progress, share};
 
 /// So that a seed gives the same result on any machine with up to this many cores.
 const LEAST_AT_ONCE: usize = 8;
@@ -22,12 +20,6 @@ const LEAST_AT_ONCE: usize = 8;
 pub struct Args {
     #[command(flatten)]
     entries: Entries,
-    /// Load over time: CSV, or a Prometheus query_range answer
-    #[arg(long, value_name = "FILE")]
-    trace: PathBuf,
-    /// The service, in YAML: see `trimtab schema workload`
-    #[arg(long, value_name = "FILE")]
-    workload: Option<PathBuf>,
     /// A setting to search: 1..20, 0.5..4.0, 30s..10m or a,b,c. Put the goal first. Built-ins need none
     #[arg(long, value_name = "KEY=VALUES")]
     vary: Vec<Dimension>,
@@ -57,7 +49,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE.html")]
     report: Option<PathBuf>,
     #[command(flatten)]
-    reading: TraceFlags,
+    inputs: Inputs,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -70,23 +62,28 @@ enum Miss {
     /// Requests that were never served
     #[value(alias = "timed_out")]
     TimedOut,
+    /// Requests to an LLM server whose first token came too late, or never
+    #[value(alias = "ttft_missed")]
+    TtftMissed,
+    /// Requests to an LLM server with too long between tokens
+    #[value(alias = "tbt_missed")]
+    TbtMissed,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let [entry] = &args.entries.0[..] else { bail!("tune takes one --policy") };
-    let document = args.workload.as_deref().map(Document::read).transpose()?;
+    let document = args.inputs.document()?;
     let pools = document.as_ref().is_some_and(PoolWorkload::is_in);
     ensure!(!pools, "tune takes the workload of a service, not one with `pools`");
-    let workload = document.as_ref().map(Workload::from_document).transpose()?.unwrap_or_default();
-    let trace = Trace::read(&args.trace, &args.reading.into())?;
-    let simulation = Simulation::new(&trace, &workload).context("the workload")?;
+    let Loaded { simulation, title, .. } =
+        args.inputs.load(document.as_ref(), args.entries.definition()?.as_ref())?;
+    let first = &simulation.targets()[0].workload;
 
-    let mut given = entry
-        .load(&policies::sandbox()?, starter_settings(&entry.policy, simulation.workload()))?;
+    let mut given = entry.load(&policies::sandbox()?, starter_settings(&entry.policy, first))?;
     given.label = entry.label.clone().unwrap_or(given.label);
     let (mut base, mut dimensions) = (given.settings.clone(), args.vary);
     if dimensions.is_empty() {
-        let own = default_dimensions(&given, simulation.workload(), &mut base, &entry.keys_set());
+        let own = default_dimensions(&given, first, &mut base, &entry.keys_set());
         dimensions = own.with_context(|| {
             let member =
                 given.policies[0].0.name_if_any().map(|name| name + ".").unwrap_or_default();
@@ -110,6 +107,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Miss::Missed => Measure::Missed,
         Miss::AboveCapacity => Measure::AboveCapacity,
         Miss::TimedOut => Measure::TimedOut,
+        Miss::TtftMissed => Measure::TtftMissed,
+        Miss::TbtMissed => Measure::TbtMissed,
     };
     let study = Study::new(simulation, args.fit, measure, plan)?;
     let page = args.report.as_deref().map(Page::beside).transpose()?;
@@ -126,7 +125,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         summary.failures().join("\n")
     );
     if let Some(page) = page {
-        page.write(&summary.html(&args.trace.file_name().unwrap_or_default().to_string_lossy()))?;
+        page.write(&summary.html(&title))?;
     }
     if args.json {
         output::json(&summary.json())?;

@@ -1,25 +1,28 @@
 //! The policies of a command line, each with the `--settings`, `--set` and `--label` that follow it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Error};
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use trimtab_core::member::MemberSpec;
 use trimtab_core::settings::Key;
-use trimtab_core::spec::Settings;
+use trimtab_core::spec::{ScalerSpec, Settings};
 use trimtab_harness::simulate::Contender;
 use trimtab_sandbox::Sandbox;
 
+use super::definition;
 use crate::policies::{self, read_assignment, read_members, read_settings};
 
 const MAX_ENTRIES: usize = 16;
 
 #[derive(Clone, Debug, Default)]
 pub struct Entry {
-    /// What `--policy` or `--policies` gave.
+    /// What `--policy`, `--policies` or `--scaler` gave.
     pub policy: String,
-    is_combined: bool,
+    /// Which of those it was.
+    flag: &'static str,
     pub label: Option<String>,
     /// Each is JSON, or the path of a file.
     documents: Vec<String>,
@@ -37,8 +40,9 @@ impl clap::Args for Entries {
             Arg::new(name).long(name).value_name(value).help(help).action(ArgAction::Append)
         };
         command.args([
-            flag("policy", "NAME_OR_FILE", "A built-in's name, or a .wasm file").required_unless_present("policies"),
+            flag("policy", "NAME_OR_FILE", "A built-in's name, or a .wasm file").required_unless_present_any(["policies", "scaler"]),
             flag("policies", "JSON_OR_FILE", "In place of --policy: several together, as under `policies` in a definition. Their keys are MEMBER.KEY"),
+            flag("scaler", "FILE[#NAME]", "In place of --policy: a scaler as it stands in a config or a Scaler object, with its bounds, guardrails and metrics"),
             flag("settings", "JSON_OR_FILE", "The policy's settings: JSON, or a JSON or YAML file"),
             flag(
                 "set",
@@ -61,11 +65,11 @@ impl clap::FromArgMatches for Entries {
             matches.indices_of(name).into_iter().flatten().zip(values)
         };
         let refuse = |message: String| clap::Error::raw(ErrorKind::ArgumentConflict, message);
-        let entry = |is_combined| {
-            move |(at, policy)| (at, Entry { policy, is_combined, ..Entry::default() })
+        let of_flag = |flag| {
+            placed(flag).map(move |(at, policy)| (at, Entry { policy, flag, ..Entry::default() }))
         };
         let mut entries: Vec<_> =
-            placed("policy").map(entry(false)).chain(placed("policies").map(entry(true))).collect();
+            ["policy", "policies", "scaler"].into_iter().flat_map(of_flag).collect();
         entries.sort_by_key(|(at, _)| *at);
         if entries.len() > MAX_ENTRIES {
             return Err(refuse(format!("at most {MAX_ENTRIES} policies can be compared at once")));
@@ -92,28 +96,62 @@ impl clap::FromArgMatches for Entries {
     }
 }
 
+impl Entries {
+    /// That of the first `--scaler`.
+    pub fn definition(&self) -> anyhow::Result<Option<ScalerSpec>> {
+        let first = self.0.iter().find_map(|entry| entry.definition().transpose());
+        Ok(first.transpose()?.map(|(spec, _)| spec))
+    }
+}
+
 impl Entry {
+    fn definition(&self) -> anyhow::Result<Option<(ScalerSpec, PathBuf)>> {
+        (self.flag == "scaler").then(|| definition::read(&self.policy)).transpose()
+    }
+
     /// `starter` stands in when one policy has no `--settings`. The label is its name.
     pub fn load(&self, sandbox: &Sandbox, starter: Option<Settings>) -> anyhow::Result<Contender> {
-        if !self.is_combined {
-            let settings =
-                self.settings(starter.filter(|_| !self.has_document()).unwrap_or_default())?;
-            let policy = policies::load(sandbox, &self.policy, Path::new(""))?;
+        if let Some((spec, folder)) = self.definition()? {
+            let fallback =
+                spec.fallback.as_ref().map(|it| policies::load(sandbox, &it.policy, &folder));
             return Ok(Contender {
-                label: self.policy.clone(),
-                ..Contender::new(policy, settings)
+                fallback: fallback.transpose()?.map(|policy| policy as _),
+                definition: Some(Arc::new(spec.clone())),
+                ..self.of_members(sandbox, spec.name.clone(), &spec.members(), &folder)?
             });
         }
-        let (members, folder) = read_members(&self.policy)?;
+        if self.flag == "policies" {
+            let (members, folder) = read_members(&self.policy)?;
+            let label = Vec::from_iter(members.iter().map(|it| it.name.as_str())).join(" + ");
+            return self.of_members(sandbox, label, &members, &folder);
+        }
+        let sole = MemberSpec::sole(
+            &self.policy,
+            starter.filter(|_| !self.has_document()).unwrap_or_default(),
+        );
+        self.of_members(sandbox, self.policy.clone(), &[sole], Path::new(""))
+    }
+
+    fn of_members(
+        &self,
+        sandbox: &Sandbox,
+        label: String,
+        members: &[MemberSpec],
+        folder: &Path,
+    ) -> anyhow::Result<Contender> {
         let load = |it: &MemberSpec| {
-            anyhow::Ok((it.member(), policies::load(sandbox, &it.policy, &folder)? as _))
+            anyhow::Ok((it.member(), policies::load(sandbox, &it.policy, folder)? as _))
         };
-        let settings = members.iter().map(|it| (it.name.clone(), it.settings.clone().into()));
-        Ok(Contender {
-            label: Vec::from_iter(members.iter().map(|it| it.name.as_str())).join(" + "),
-            policies: members.iter().map(load).collect::<Result<_, _>>()?,
-            settings: self.settings(settings.collect())?,
-        })
+        let settings = match members {
+            [sole] if sole.member().is_sole() => sole.settings.clone(),
+            _ => members.iter().map(|it| (it.name.clone(), it.settings.clone().into())).collect(),
+        };
+        let settings = self.settings(settings)?;
+        Ok(Contender::of_members(
+            label,
+            members.iter().map(load).collect::<Result<_, _>>()?,
+            settings,
+        ))
     }
 
     fn settings(&self, mut settings: Settings) -> anyhow::Result<Settings> {

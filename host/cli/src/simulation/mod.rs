@@ -1,9 +1,13 @@
 //! What the commands that simulate have in common: their flags, and how results are shown.
 
+mod definition;
 mod entries;
+mod history;
+mod inputs;
 mod page;
 mod pools;
 mod progress;
+mod prometheus;
 mod thresholds;
 
 use std::path::{Path, PathBuf};
@@ -11,6 +15,7 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 pub use entries::Entries;
+pub use inputs::{Inputs, Loaded};
 pub use page::Page;
 pub use progress::Progress;
 use serde_json::{Value, json};
@@ -20,24 +25,16 @@ use trimtab_core::spec::Settings;
 use trimtab_harness::report;
 use trimtab_harness::simulate::pools::PoolWorkload;
 use trimtab_harness::simulate::{
-    Contender, Faults, Options, Run, Simulation, SimulationError, Workload, starter_settings,
+    Contender, Faults, Options, Run, Simulation, SimulationError, starter_settings,
 };
-use trimtab_input::{Document, Trace};
 
 use crate::output::{self, printable, say};
 use crate::policies;
-use crate::trace_flags::TraceFlags;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     pub entries: Entries,
-    /// Load over time: CSV, or a Prometheus query_range answer. Node pools can do without
-    #[arg(long, value_name = "FILE", required_unless_present = "workload")]
-    trace: Option<PathBuf>,
-    /// A service, or node pools and jobs, in YAML: see `trimtab schema workload` or `pool-workload`
-    #[arg(long, value_name = "FILE")]
-    workload: Option<PathBuf>,
     /// Seeds the random numbers that policies are given, and the jobs and faults of node pools
     #[arg(long, default_value_t = 0)]
     seed: u64,
@@ -50,28 +47,28 @@ pub struct Args {
     #[command(flatten)]
     thresholds: Thresholds,
     #[command(flatten)]
-    reading: TraceFlags,
+    inputs: Inputs,
 }
 
 /// Runs every entry. `layout` gives the JSON, from the list of runs, that is the command's own.
 pub fn run(args: Args, layout: impl FnOnce(Value) -> Value) -> anyhow::Result<ExitCode> {
-    let document = args.workload.as_deref().map(Document::read).transpose()?;
+    let document = args.inputs.document()?;
     if let Some(document) = document.as_ref().filter(|it| PoolWorkload::is_in(it)) {
         return pools::run(args, document, layout);
     }
-    let workload = document.as_ref().map(Workload::from_document).transpose()?.unwrap_or_default();
-    let path = args.trace.context("--trace is needed, unless the workload has `pools`")?;
-    let trace = Trace::read(&path, &args.reading.into())?;
-    let mut simulation = Simulation::new(&trace, &workload).context("the workload")?;
-    let starter = |policy: &str| starter_settings(policy, simulation.workload());
-    let contenders = contenders(&args.entries, starter, |contender| simulation.check(contender))?;
+    let Loaded { mut simulation, title, actual } =
+        args.inputs.load(document.as_ref(), args.entries.definition()?.as_ref())?;
+    let first = simulation.targets()[0].workload.clone();
+    let starter = |policy: &str| starter_settings(policy, &first);
+    let mut contenders =
+        contenders(&args.entries, starter, |contender| simulation.check(contender))?;
     for (entry, Contender { label, settings, .. }) in args.entries.0.iter().zip(&contenders) {
-        if !entry.has_document() && starter_settings(&entry.policy, simulation.workload()).is_some()
-        {
+        if !entry.has_document() && starter(&entry.policy).is_some() {
             let settings = json!(settings);
             simulation.note(format!("{label} was given no --settings, and runs with {settings}"));
         }
     }
+    contenders.extend(actual);
     let page = args.report.as_deref().map(Page::beside).transpose()?;
 
     let progress = Progress::start();
@@ -83,31 +80,43 @@ pub fn run(args: Args, layout: impl FnOnce(Value) -> Value) -> anyhow::Result<Ex
     let runs = runs.collect::<anyhow::Result<Vec<_>>>()?;
 
     if let Some(page) = page {
-        let title = path.file_name().unwrap_or_default().to_string_lossy();
         page.write(&report::html(&title, &simulation, &runs))?;
     }
-    let warnings: Vec<_> = runs.iter().flat_map(|run| report::warnings(&simulation, run)).collect();
+    let (tried, actual) = runs.split_at(args.entries.0.len());
     if args.json {
-        let mut all = layout(json!(runs));
-        all["floor"] = json!(simulation.floor());
-        all["trace"] = json!({
-            "start": simulation.start(),
-            "seconds": simulation.length().as_secs_f64(),
-            "requests": trace.arrivals(0, trace.duration_ms()),
-            "mean_rate": trace.mean_rate(),
-            "peak_rate": trace.peak_rate(),
-        });
+        let mut all = layout(json!(tried));
+        if let [actual] = actual {
+            all["actual"] = json!(actual);
+        }
+        all["floor"] = json!(report::floor(&simulation, &runs));
+        all["trace"] = trace_json(&simulation);
         all["workload"] = json!(simulation.workload());
         all["seed"] = json!(args.seed);
         all["notes"] = json!(simulation.notes());
         output::json(&all)?;
     } else {
-        print(&simulation, &runs, args.report.as_deref())?;
+        let savings =
+            Vec::from_iter(actual.iter().flat_map(|actual| report::savings(actual, tried)));
+        print(&simulation, &runs, &savings, args.report.as_deref())?;
     }
-    let breaches = runs.iter().flat_map(|Run { label, scorecard, .. }| {
+    let breaches = tried.iter().flat_map(|Run { label, scorecard, .. }| {
         args.thresholds.breaches(label, scorecard.cost, scorecard.missed)
     });
-    Ok(conclude(warnings, breaches.collect(), runs.iter().map(|run| &run.scorecard.faults)))
+    let faults = runs.iter().map(|run| &run.scorecard.faults);
+    Ok(conclude(report::caveats(&simulation, &runs), breaches.collect(), faults))
+}
+
+/// The first target's, as it was read.
+fn trace_json(simulation: &Simulation) -> Value {
+    let first = &simulation.targets()[0];
+    let (trace, scale) = (&first.trace, first.workload.load.scale.unwrap_or(1.0));
+    json!({
+        "start": simulation.start(),
+        "seconds": simulation.length().as_secs_f64(),
+        "requests": trace.arrivals(0, trace.duration_ms()) / scale,
+        "mean_rate": trace.mean_rate() / scale,
+        "peak_rate": trace.peak_rate() / scale,
+    })
 }
 
 fn conclude<'a>(
@@ -155,7 +164,12 @@ fn contenders(
     Ok(contenders)
 }
 
-fn print(simulation: &Simulation, runs: &[Run], page: Option<&Path>) -> std::io::Result<()> {
+fn print(
+    simulation: &Simulation,
+    runs: &[Run],
+    savings: &[String],
+    page: Option<&Path>,
+) -> std::io::Result<()> {
     for (topic, line) in report::setting(simulation) {
         say!("{topic:<9}{line}")?;
     }
@@ -163,7 +177,9 @@ fn print(simulation: &Simulation, runs: &[Run], page: Option<&Path>) -> std::io:
         say!("{:<9}{note}", "Note")?;
     }
     say!("")?;
-    report::table(runs, &simulation.floor()).iter().try_for_each(|line| output::line(line))?;
+    let table = report::table(runs, &report::floor(simulation, runs));
+    let gap = savings.first().map(|_| String::new());
+    table.iter().chain(&gap).chain(savings).try_for_each(|line| output::line(line))?;
     if let Some(path) = page {
         say!("")?;
         say!("The report is in {}", path.display())?;

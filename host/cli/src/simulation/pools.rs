@@ -24,8 +24,12 @@ pub fn run(
         args.thresholds.max_missed.is_none(),
         "--max-missed is for a service: pools have no requests"
     );
-    let reading = args.reading.into();
-    let trace = args.trace.map(|path| Trace::read(&path, &reading)).transpose()?;
+    ensure!(
+        args.entries.definition()?.is_none(),
+        "for node pools, give a scaler's policies with --policies"
+    );
+    let reading = args.inputs.reading.into();
+    let trace = args.inputs.trace.map(|path| Trace::read(&path, &reading)).transpose()?;
     let notes = trace.as_ref().map(|trace| trace.notes().to_vec()).unwrap_or_default();
     let simulation = PoolSimulation::new(workload, trace)
         .map_err(|invalid| document.error_at(&invalid.path, &invalid))?;

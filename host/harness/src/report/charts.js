@@ -78,7 +78,7 @@ function drawLevel(chart, value, label) {
  * Draws a run's load against its capacity, and its latency below.
  * @param {HTMLElement} parent
  * @param {Run} run
- * @param {{objective: number, warmUpMs: number, runs: Run[]}} report
+ * @param {{warmUpMs: number, runs: Run[]}} report
  * @param {{zoomed: Function, pointed: Function}} on
  * @returns {uPlot[]}
  */
@@ -101,7 +101,8 @@ function drawRun(parent, run, report, on) {
     const [first, last] = chart.series[0].idxs ?? [0, times.length];
     const visible = (each) => keys.map((key) => Math.max(...each[key].slice(first, last + 1)));
     const own = Math.max(least, ...visible(run));
-    const shared = Math.max(own, ...report.runs.filter((each) => each.load).flatMap(visible));
+    const peers = report.runs.filter((each) => each.load && each.target === run.target);
+    const shared = Math.max(own, ...peers.flatMap(visible));
     return [0, 1.08 * (shared > 2.5 * own ? own : shared)];
   };
   const chart = ({ height, keys, least, timeAxis, valueAxis, series, under, over }) =>
@@ -153,7 +154,7 @@ function drawRun(parent, run, report, on) {
   const latency = chart({
     height: report.runs.length > 1 ? 104 : 180,
     keys: ["p95"],
-    least: 1.3 * report.objective,
+    least: 1.3 * run.objective,
     timeAxis: { size: 26 },
     valueAxis: { label: "p95", space: 22, values: (_, splits) => splits.map(duration) },
     series: [{ stroke: colour("latency"), fill: colour("latency", "1c"), width: 1 }],
@@ -165,7 +166,7 @@ function drawRun(parent, run, report, on) {
         (_, left, width) => self.ctx.rect(left, self.bbox.top, width, self.bbox.height),
       );
     },
-    over: (self) => drawLevel(self, report.objective, "objective"),
+    over: (self) => drawLevel(self, run.objective, "objective"),
   });
   return [capacity, latency];
 }

@@ -1,15 +1,14 @@
 //! Scorecards in words, the same in the terminal and in the report.
 
 use serde::Serialize;
-use trimtab_core::Rule;
 use trimtab_core::text::printable;
 
-use crate::simulate::{Faults, FirstFault, Floor, MemberScore, Run, Scorecard, Simulation, Unable};
+use crate::simulate::{Floor, MemberScore, Run, Scorecard, Simulation, TokenScore};
 
 /// One figure, for each run.
 #[derive(Clone, Debug, Serialize)]
 pub struct Row {
-    pub name: &'static str,
+    pub name: String,
     pub meaning: &'static str,
     pub cells: Vec<String>,
     /// Empty where the floor has no such figure.
@@ -62,126 +61,156 @@ fn millis(time: f64) -> String {
     }
 }
 
-pub fn rows(runs: &[Run], floor: &Floor) -> Vec<Row> {
-    type Figure<'a> = &'a dyn Fn(&Scorecard) -> Option<f64>;
-    let plain = |name, meaning, show: fn(f64) -> String, figure: Figure<'_>| {
-        let cell = |run: &Run| figure(&run.scorecard).map_or("-".into(), show);
-        let cells = runs.iter().map(cell).collect();
-        Row { name, meaning, cells, floor: String::new(), lowest: Vec::new() }
-    };
-    let is_sound = |run: &Run| run.scorecard.faults.count + run.scorecard.unable.count == 0;
-    let ranked = |name, meaning, show: fn(f64) -> String, figure: Figure<'_>| {
-        let row = plain(name, meaning, show, figure);
-        let sound: Vec<_> = (0..runs.len()).filter(|&at| is_sound(&runs[at])).collect();
-        let least =
-            sound.iter().filter_map(|&at| figure(&runs[at].scorecard)).reduce(f64::min).map(show);
+/// The lowest that any of the runs had, since each may have its own bounds.
+pub fn floor(simulation: &Simulation, runs: &[Run]) -> Floor {
+    let own = runs.iter().filter_map(|run| run.floor);
+    own.fold(simulation.floor(), |lowest, it| if it.cost < lowest.cost { it } else { lowest })
+}
+
+type Figure<'a> = &'a dyn Fn(&Scorecard) -> Option<f64>;
+
+/// One scorecard of each run.
+struct Cards<'a>(Vec<&'a Scorecard>);
+
+impl Cards<'_> {
+    fn plain(
+        &self,
+        name: &str,
+        meaning: &'static str,
+        show: fn(f64) -> String,
+        figure: Figure<'_>,
+    ) -> Row {
+        let cells = self.0.iter().map(|card| figure(card).map_or("-".into(), show)).collect();
+        Row { name: name.into(), meaning, cells, floor: String::new(), lowest: Vec::new() }
+    }
+
+    fn ranked(
+        &self,
+        name: &str,
+        meaning: &'static str,
+        show: fn(f64) -> String,
+        figure: Figure<'_>,
+    ) -> Row {
+        let row = self.plain(name, meaning, show, figure);
+        let is_sound = |at: &usize| self.0[*at].faults.count + self.0[*at].unable.count == 0;
+        let sound: Vec<_> = (0..self.0.len()).filter(is_sound).collect();
+        let least = sound.iter().filter_map(|&at| figure(self.0[at])).reduce(f64::min).map(show);
         let lowest = Vec::from_iter(
             sound.iter().copied().filter(|&at| Some(&row.cells[at]) == least.as_ref()),
         );
         if lowest.len() < sound.len() { Row { lowest, ..row } } else { row }
-    };
-    let times = |ratio: f64| format!("{ratio:.2}x");
-    let over_floor = |card: &Scorecard| {
-        (floor.replica_hours > 0.0).then(|| card.replica_hours / floor.replica_hours)
-    };
-    vec![
-        ranked("Cost", "Billed replica-hours times the price", number, &|c| Some(c.cost))
-            .with_floor(number(floor.cost)),
-        plain("Cost over floor", "Against a scaler that knew the future", times, &over_floor),
-        ranked("Missed objective", "Requests too slow, or timed out", percent, &|c| Some(c.missed)),
-        ranked("Timed out", "Requests never served", percent, &|c| Some(c.timed_out)),
-        ranked("Above capacity", "Load above ready capacity when it arrived", percent, &|c| {
-            Some(c.above_capacity)
-        })
-        .with_floor(percent(floor.above_capacity)),
-        ranked("Latency p50", "Waiting and service", millis, &|c| c.p50_ms),
-        ranked("Latency p95", "Waiting and service", millis, &|c| c.p95_ms),
-        ranked("Latency p99", "Waiting and service", millis, &|c| c.p99_ms),
-        ranked("Under-provisioned", "Time with load above ready capacity", percent, &|c| {
-            Some(c.under_provisioned)
-        }),
-        ranked(
-            "Over-provisioned",
-            "Time with more than twice the replicas needed",
-            percent,
-            &|c| Some(c.over_provisioned),
-        ),
-        plain("Utilization", "Billed time that served requests", percent, &|c| Some(c.utilization)),
-        plain("Mean replicas", "Ready or starting", number, &|c| Some(c.mean_replicas))
-            .with_floor(number(floor.mean_replicas)),
-        plain("Peak replicas", "Ready or starting", number, &|c| Some(c.peak_replicas.into())),
-        plain("Scale events", "Changes of the count", number, &|c| Some(c.scale_events as f64)),
-        plain("Reversals", "Changes that turned around", number, &|c| Some(c.reversals as f64)),
-        plain("Mean fuel", "For one call to the policy", number, &|c| Some(c.fuel.mean as f64)),
-        plain("Peak fuel", "For one call to the policy", number, &|c| Some(c.fuel.max as f64)),
-        plain("Faults", "Calls with no sound decision", number, &|c| Some(c.faults.count as f64)),
-    ]
-}
-
-/// What was simulated, as a topic and a line about it.
-pub fn setting(simulation: &Simulation) -> Vec<(&'static str, String)> {
-    let (trace, workload) = (simulation.trace(), simulation.workload());
-    let (mean, peak) = (number(trace.mean_rate()), number(trace.peak_rate()));
-    let mut load =
-        format!("{}, {mean} requests a second on average, {peak} at peak", simulation.length());
-    if let Some(scale) = workload.load.scale.filter(|scale| *scale != 1.0) {
-        load += &format!(" (the trace times {})", number(scale));
     }
-    let waiting = match workload.carry_over {
-        true => format!("queue timeout {}", workload.queue_timeout()),
-        false => "no queue".to_owned(),
-    };
-    let service = format!(
-        "{} a request, {} at once on a replica, objective {}, {waiting}",
-        workload.service_time(),
-        workload.concurrency(),
-        workload.latency_objective(),
-    );
-    let mut scaling = format!(
-        "{} to {} replicas at {} an hour, start-up {}, tick {}, metric delay {}",
-        workload.min,
-        workload.max,
-        workload.price_per_hour,
-        workload.start_up,
-        workload.tick,
-        workload.metric_delay,
-    );
-    if workload.warm_up.0 > 0 {
-        scaling += &format!(", warm-up {}", workload.warm_up);
+
+    /// Those of a plain service and those of an LLM server, as far as some run has them.
+    fn latencies(&self) -> impl Iterator<Item = Row> {
+        let plain =
+            |name, figure: Figure<'_>| self.ranked(name, "Waiting and service", millis, figure);
+        let of_tokens = |name, meaning, show, figure: fn(&TokenScore) -> Option<f64>| {
+            self.ranked(name, meaning, show, &|card| figure(card.tokens.as_ref()?))
+        };
+        let (first, between) = ("Time to first token", "A request's mean time between tokens");
+        let rows = [
+            plain("Latency p50", &|card| card.p50_ms),
+            plain("Latency p95", &|card| card.p95_ms),
+            plain("Latency p99", &|card| card.p99_ms),
+            of_tokens("TTFT missed", "Requests with a late first token, or none", percent, |it| {
+                Some(it.ttft_missed)
+            }),
+            of_tokens("TTFT p50", first, millis, |it| it.ttft_p50_ms),
+            of_tokens("TTFT p95", first, millis, |it| it.ttft_p95_ms),
+            of_tokens("TTFT p99", first, millis, |it| it.ttft_p99_ms),
+            of_tokens("TBT missed", "Requests with too long between tokens", percent, |it| {
+                Some(it.tbt_missed)
+            }),
+            of_tokens("TBT p50", between, millis, |it| it.tbt_p50_ms),
+            of_tokens("TBT p95", between, millis, |it| it.tbt_p95_ms),
+            of_tokens("TBT p99", between, millis, |it| it.tbt_p99_ms),
+        ];
+        rows.into_iter().filter(|row| row.cells.iter().any(|cell| cell != "-"))
     }
-    vec![("Load", load), ("Service", service), ("Scaling", scaling)]
+
+    fn rows(&self, floor: &Floor) -> Vec<Row> {
+        let times = |ratio: f64| format!("{ratio:.2}x");
+        let over_floor = |card: &Scorecard| (floor.cost > 0.0).then(|| card.cost / floor.cost);
+        let first = [
+            self.ranked("Cost", "Billed replica-hours times the price", number, &|c| Some(c.cost))
+                .with_floor(number(floor.cost)),
+            self.plain("Cost over floor", "Against the work itself", times, &over_floor),
+            self.ranked("Missed objective", "Requests too slow, or timed out", percent, &|c| {
+                Some(c.missed)
+            }),
+            self.ranked("Timed out", "Requests never served", percent, &|c| Some(c.timed_out)),
+            self.ranked(
+                "Above capacity",
+                "Load above ready capacity when it arrived",
+                percent,
+                &|c| Some(c.above_capacity),
+            )
+            .with_floor(percent(floor.above_capacity)),
+        ];
+        let last = [
+            self.ranked(
+                "Under-provisioned",
+                "Time with load above ready capacity",
+                percent,
+                &|c| Some(c.under_provisioned),
+            ),
+            self.ranked(
+                "Over-provisioned",
+                "Time with more than twice the replicas needed",
+                percent,
+                &|c| Some(c.over_provisioned),
+            ),
+            self.plain("Utilization", "Billed time that served requests", percent, &|c| {
+                Some(c.utilization)
+            }),
+            self.plain("Mean replicas", "Ready or starting", number, &|c| Some(c.mean_replicas))
+                .with_floor(number(floor.mean_replicas)),
+            self.plain("Peak replicas", "Ready or starting", number, &|c| {
+                Some(c.peak_replicas.into())
+            }),
+            self.plain("Scale events", "Changes of the count", number, &|c| {
+                Some(c.scale_events as f64)
+            }),
+            self.plain("Reversals", "Changes that turned around", number, &|c| {
+                Some(c.reversals as f64)
+            }),
+            self.plain("Mean fuel", "For one call to the policy", number, &|c| {
+                Some(c.fuel.mean as f64)
+            }),
+            self.plain("Peak fuel", "For one call to the policy", number, &|c| {
+                Some(c.fuel.max as f64)
+            }),
+            self.plain("Faults", "Calls with no sound decision", number, &|c| {
+                Some(c.faults.count as f64)
+            }),
+        ];
+        first.into_iter().chain(self.latencies()).chain(last).collect()
+    }
 }
 
-/// What a reader must know before trusting a run's figures.
-pub fn warnings(simulation: &Simulation, run: &Run) -> Vec<String> {
-    let (label, card) = (&run.label, &run.scorecard);
-    let faults = call_warnings(label, &card.faults, &card.unable, card.fuel.calls);
-    let capped = card.rules.get(&Rule::Max).map(|capped| {
-        let (max, ticks) = (simulation.workload().max, card.ticks);
-        format!("{label} was held at the max of {max} replicas on {capped} of {ticks} ticks")
-    });
-    faults.chain(capped).map(|line| printable(&line).into_owned()).collect()
-}
+/// What is repeated for each of several targets.
+const BY_TARGET: [&str; 6] =
+    ["Cost", "Missed objective", "Latency p95", "TTFT p95", "TBT p95", "Mean replicas"];
 
-pub(super) fn call_warnings(
-    label: &str,
-    faults: &Faults,
-    unable: &Unable,
-    calls: u64,
-) -> impl Iterator<Item = String> {
-    let faulted = faults.first.as_ref().map(|FirstFault { at, fault, .. }| {
-        format!("{label} faulted in {} of {calls} calls, first at {at}: {fault}", faults.count)
-    });
-    let blind = unable.first.as_ref().map(|why| {
-        format!("{label} was unable to decide in {} of {calls} calls, first: {why}", unable.count)
-    });
-    faulted.into_iter().chain(blind)
+pub fn rows(runs: &[Run], floor: &Floor) -> Vec<Row> {
+    let mut rows = Cards(runs.iter().map(|run| &run.scorecard).collect()).rows(floor);
+    let targets = runs.first().map_or(&[][..], |run| &run.targets);
+    for (index, target) in targets.iter().enumerate().filter(|_| targets.len() > 1) {
+        let own = Cards(runs.iter().map(|run| &run.targets[index].scorecard).collect()).rows(floor);
+        rows.extend(own.into_iter().filter(|row| BY_TARGET.contains(&&*row.name)).map(|row| Row {
+            name: format!("{}: {}", printable(&target.name), row.name),
+            floor: String::new(),
+            ..row
+        }));
+    }
+    rows
 }
 
 /// The scorecards side by side, as lines for a terminal.
 pub fn table(runs: &[Run], floor: &Floor) -> Vec<String> {
     let labels = runs.iter().map(|run| printable(&run.label).into_owned());
-    let header = ("", labels.chain(["floor".to_owned()]).collect::<Vec<_>>());
+    let header = (String::new(), labels.chain(["floor".to_owned()]).collect::<Vec<_>>());
     let body =
         rows(runs, floor).into_iter().map(|row| (row.name, [row.cells, vec![row.floor]].concat()));
     let lines: Vec<_> = [header].into_iter().chain(body).collect();

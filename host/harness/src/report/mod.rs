@@ -1,16 +1,20 @@
 //! The results of simulations, for people: a table for the terminal, and one HTML file.
 
+mod caveats;
 mod figures;
 mod pools;
+mod setting;
 pub mod tuning;
 
 use std::collections::HashMap;
 
-pub use figures::{setting, table, warnings};
+pub use caveats::{caveats, savings};
+pub use figures::{floor, table};
 pub use pools::{pool_table, pool_warnings};
 use serde_json::{Value, json};
+pub use setting::setting;
 
-use crate::simulate::{Column, Run, Simulation, Timeline};
+use crate::simulate::{Column, Run, Simulation, Target, TargetRun, Timeline};
 
 const PAGE: &str = include_str!("page.html");
 const STYLES: &str = concat!(
@@ -34,18 +38,21 @@ const SCRIPTS: &str = concat!(
 /// A page that needs no other file and no network. Only runs that kept a timeline get charts.
 pub fn html(title: &str, simulation: &Simulation, runs: &[Run]) -> String {
     let workload = simulation.workload();
-    let warnings: Vec<_> = runs.iter().flat_map(|run| warnings(simulation, run)).collect();
+    let replica_rates: Vec<_> = simulation.targets().iter().map(Target::replica_rate).collect();
+    let charted = runs.iter().flat_map(|run| {
+        let targets = run.targets.iter().zip(simulation.targets()).zip(&replica_rates);
+        targets.map(move |((own, target), rate)| chart_data(run, own, target, *rate))
+    });
     let data = json!({
         "title": title,
         "setting": setting(simulation),
         "notes": simulation.notes(),
-        "warnings": warnings,
-        "rows": figures::rows(runs, &simulation.floor()),
-        "objective": workload.latency_objective().as_secs_f64(),
-        "replicaRate": workload.replica_rate(),
+        "warnings": caveats(simulation, runs),
+        "labels": Vec::from_iter(runs.iter().map(|run| &run.label)),
+        "rows": figures::rows(runs, &floor(simulation, runs)),
         "tickMs": workload.tick.0,
         "warmUpMs": workload.warm_up.0,
-        "runs": runs.iter().map(run_data).collect::<Vec<_>>(),
+        "runs": charted.collect::<Vec<_>>(),
     });
     assemble(PAGE, STYLES, SCRIPTS, &data)
 }
@@ -60,11 +67,22 @@ fn assemble(page: &str, styles: &str, scripts: &str, data: &Value) -> String {
     styled.replacen("</body>", &format!("{scripts}</body>"), 1)
 }
 
-fn run_data(run: &Run) -> Value {
-    let mut data = run.timeline.as_ref().map_or_else(|| json!({}), timeline_data);
-    data["label"] = json!(run.label);
+/// One target of one run.
+fn chart_data(run: &Run, own: &TargetRun, target: &Target, replica_rate: f64) -> Value {
+    let mut data = own.timeline.as_ref().map_or_else(|| json!({}), timeline_data);
+    data["label"] = match run.targets.len() {
+        1 => json!(run.label),
+        _ => json!(format!("{}: {}", run.label, own.name)),
+    };
+    data["target"] = json!(own.name);
     data["settings"] = json!(run.settings);
-    data["members"] = json!(figures::member_rows(&run.scorecard.members));
+    data["members"] = json!(figures::member_rows(&own.scorecard.members));
+    data["cost"] = json!(figures::number(own.scorecard.cost));
+    data["missed"] = json!(figures::percent(own.scorecard.missed));
+    data["objective"] = json!(target.workload.latency_objective().as_secs_f64());
+    data["latency"] =
+        json!(if target.workload.llm.is_some() { "First token p95" } else { "Latency p95" });
+    data["replicaRate"] = json!(replica_rate);
     data
 }
 
@@ -99,7 +117,7 @@ fn timeline_data(timeline: &Timeline) -> Value {
         "ready": each(&|column| json!(column.least_ready)),
         "starting": each(&|column| json!(column.most_starting)),
         "billed": each(&|column| json!(column.most_billed)),
-        "p95": each(&|column| json!(timeline.worst_p95(column).map(short))),
+        "p95": each(&|column| json!(column.worst_p95().map(short))),
         "timedOut": each(&|column| json!(timed_out(column))),
         "events": each(&|column| json!(column.events)),
         "decisions": decisions,

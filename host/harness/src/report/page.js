@@ -6,7 +6,7 @@ const charts = [];
 const LOWEST = { className: "lowest", title: "The lowest of the runs with no faults" };
 
 function showScorecard() {
-  const headings = ["Scorecard", ...report.runs.map((run) => run.label), "floor"];
+  const headings = ["Scorecard", ...report.labels, "floor"];
   const row = ({ name, meaning, cells, floor, lowest }) =>
     element(
       "tr",
@@ -42,7 +42,7 @@ function showTip(run, at, chart) {
       ),
       run.reasons[reason],
     );
-  const rate = compact.format(run.load[at] * report.replicaRate);
+  const rate = compact.format(run.load[at] * run.replicaRate);
   const unlisted = run.events[at] - run.decisions[at].length;
   tip.replaceChildren(
     ...[
@@ -50,7 +50,7 @@ function showTip(run, at, chart) {
       figure("Load", `${compact.format(run.load[at])} replicas (${rate} a second)`),
       figure("Ready", String(run.ready[at])),
       run.starting[at] > 0 && figure("Starting", String(run.starting[at])),
-      run.p95[at] !== null && figure("Latency p95", duration(run.p95[at])),
+      run.p95[at] !== null && figure(run.latency, duration(run.p95[at])),
       run.timedOut[at] > 0 && figure("Timed out", `${run.timedOut[at] / 100}%`),
       ...run.decisions[at].map(decision),
       unlisted > 0 && element("p", { className: "decision" }, `and ${unlisted} more`),
@@ -148,11 +148,12 @@ function memberTable({ members }) {
   return members.length ? [element("table", { className: "members" }, ...members.map(row))] : [];
 }
 
-function showRun(run, index) {
+function showRun(run) {
   if (!run.load) return;
-  const headline = report.rows
-    .filter((row) => ["Cost", "Missed objective"].includes(row.name))
-    .flatMap((row) => [`${row.name} `, element("b", {}, row.cells[index])]);
+  const headline = [
+    ["Cost ", run.cost],
+    ["Missed objective ", run.missed],
+  ].flatMap(([name, cell]) => [name, element("b", {}, cell)]);
   const heading = element(
     "div",
     { className: "heading" },

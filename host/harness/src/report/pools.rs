@@ -2,7 +2,8 @@
 
 use trimtab_core::text::printable;
 
-use super::figures::{align, call_warnings, member_table, number};
+use super::caveats::call_warnings;
+use super::figures::{align, member_table, number};
 use crate::simulate::pools::{PoolRun, PoolScorecard};
 
 /// The scorecards side by side, as lines for a terminal.

@@ -5,7 +5,9 @@ use trimtab_core::Span;
 use trimtab_core::spec::Settings;
 use trimtab_core::text::shorten;
 
-use super::figures::{align, number, percent, setting, warnings};
+use super::caveats::{unreachable_objectives, warnings};
+use super::figures::{align, number, percent};
+use super::setting::setting;
 use crate::simulate::{Contender, Simulation};
 use crate::tune::{Checked, Failure, Findings, Score, Space, Study};
 
@@ -123,6 +125,7 @@ impl Summary<'_> {
     /// What a reader must know before using the settings.
     pub fn warnings(&self) -> Vec<String> {
         let (mut all, objective) = (self.failures(), self.study.plan.objective);
+        all.extend(unreachable_objectives(&self.study.whole));
         if let Err(failure) = &self.findings.given {
             all.push(format!(
                 "the settings as given have no score to compare; {}",
@@ -131,7 +134,7 @@ impl Summary<'_> {
         }
         let Some(best) = &self.findings.best else { return all };
         match &best.later {
-            Ok(run) => all.extend(warnings(&self.study.later, run)),
+            Ok(run) => all.extend(warnings(run)),
             Err(failure) => {
                 all.push(format!("on the later part the best settings {}", reason(failure)))
             }

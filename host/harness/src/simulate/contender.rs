@@ -18,15 +18,26 @@ pub struct Contender {
     /// Those of its one policy, or each member's under its name. So one key, such as `load.goal`, can
     /// name any setting.
     pub settings: Settings,
+    /// The scaler that they are from. Its tick, bounds, guardrails and metrics outrank the workload's.
+    pub definition: Option<Arc<ScalerSpec>>,
+    /// That of the definition.
+    pub fallback: Option<Arc<dyn Policy>>,
+    /// By target, in place of the workload's.
+    pub initial: Vec<Option<u32>>,
 }
 
 impl Contender {
     pub fn new(policy: Arc<dyn Policy>, settings: Settings) -> Self {
-        Self {
-            label: policy.id().name.clone(),
-            policies: vec![(Member::default(), policy)],
-            settings,
-        }
+        let label = policy.id().name.clone();
+        Self::of_members(label, vec![(Member::default(), policy)], settings)
+    }
+
+    pub fn of_members(
+        label: String,
+        policies: Vec<(Member, Arc<dyn Policy>)>,
+        settings: Settings,
+    ) -> Self {
+        Self { label, policies, settings, definition: None, fallback: None, initial: Vec::new() }
     }
 
     /// Of the first policy.
@@ -73,15 +84,33 @@ impl Contender {
     ) -> Result<Vec<PolicyInstance>, SimulationError> {
         let spec = self.define(spec)?;
         spec.validate()?;
-        let instance = |(index, (member, policy)): (usize, (Member, Arc<dyn Policy>))| {
-            let json = settings_json(spec.member(index).1);
-            policy
-                .check_settings(&json, limits)
-                .map_err(|why| SimulationError::Settings(member.clone(), why))?;
-            let requirements = Requirements::of(&*policy, &json, &spec.targets, limits)
-                .map_err(|why| SimulationError::Requirements(member.clone(), why))?;
-            Ok(PolicyInstance { member, requirements, ..PolicyInstance::new(policy, json) })
-        };
-        self.policies.iter().cloned().enumerate().map(instance).collect()
+        let members = self.policies.iter().cloned().enumerate();
+        members.map(|(index, it)| instance(it, spec.member(index).1, &spec, limits)).collect()
     }
+
+    pub(super) fn fallback_instance(
+        &self,
+        spec: &ScalerSpec,
+        limits: &Limits,
+    ) -> Result<Option<PolicyInstance>, SimulationError> {
+        let settings =
+            self.definition.as_ref().and_then(|it| Some(&it.fallback.as_ref()?.settings));
+        let both = self.fallback.clone().zip(settings);
+        both.map(|(policy, it)| instance((Member::default(), policy), it, spec, limits)).transpose()
+    }
+}
+
+fn instance(
+    (member, policy): (Member, Arc<dyn Policy>),
+    settings: &Settings,
+    spec: &ScalerSpec,
+    limits: &Limits,
+) -> Result<PolicyInstance, SimulationError> {
+    let json = settings_json(settings);
+    policy
+        .check_settings(&json, limits)
+        .map_err(|why| SimulationError::Settings(member.clone(), why))?;
+    let requirements = Requirements::of(&*policy, &json, &spec.targets, limits)
+        .map_err(|why| SimulationError::Requirements(member.clone(), why))?;
+    Ok(PolicyInstance { member, requirements, ..PolicyInstance::new(policy, json) })
 }

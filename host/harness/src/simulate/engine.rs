@@ -1,20 +1,16 @@
 //! One pass over a trace: the model advances to each tick, and the real scaler decides.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::BTreeSet;
 
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use trimtab_core::metric::Measurement;
 use trimtab_core::query::Query;
 use trimtab_core::{Scaler, Span, Tick, Timestamp};
 
-use super::feed::{Feed, Gauges};
-use super::fleet::Fleet;
-use super::latency::{Latencies, Service};
-use super::queue::{Departure, Occupancy, Queue, Wait};
-use super::scorecard::{Scorecard, Stretch, Tally};
-use super::timeline::Timeline;
-use super::{Options, Simulation, SimulationError};
+use super::feed::Feed;
+use super::scorecard::{Scorecard, Tally};
+use super::served::Served;
+use super::{Options, Simulation, SimulationError, TargetRun, total};
 
 /// A policy whose first calls all fault is not going to decide, and each fault may take seconds.
 pub const HOPELESS_AFTER: u64 = 50;
@@ -30,7 +26,7 @@ pub struct Detail {
 
 impl Detail {
     /// Adds what the policy asked for, and returns whether any of it was lacking.
-    fn learn(&mut self, tick: &Tick, feeds: &[Feed]) -> bool {
+    fn learn(&mut self, tick: &Tick, feeds: &[Vec<Feed>]) -> bool {
         let mut lacking = false;
         for exchange in tick.calls.iter().flat_map(|call| call.answers.iter().flatten()) {
             lacking |= match &exchange.query {
@@ -38,7 +34,7 @@ impl Detail {
                     !std::mem::replace(&mut self.replicas, true)
                 }
                 Query::Readings { metric, .. } => {
-                    feeds.iter().any(|feed| feed.spec.name == *metric)
+                    feeds.iter().flatten().any(|feed| feed.spec.name == *metric)
                         && self.readings.insert(metric.clone())
                 }
                 _ => false,
@@ -49,7 +45,7 @@ impl Detail {
 }
 
 pub enum Pass {
-    Finished(Box<Scorecard>, Option<Timeline>),
+    Finished(Box<Scorecard>, Vec<TargetRun>),
     /// The policy asked for more than the pass kept.
     Needs(Detail),
 }
@@ -57,69 +53,54 @@ pub enum Pass {
 /// Times are milliseconds from the start of the trace.
 pub struct Engine<'a> {
     simulation: &'a Simulation,
-    feeds: &'a [Feed],
+    /// By target.
+    feeds: &'a [Vec<Feed>],
     detail: Detail,
     scaler: Scaler,
-    fleet: Fleet,
-    queue: Queue,
+    targets: Vec<Served<'a>>,
     now: u64,
-    /// Sums since the last sample, and the seconds that they cover.
-    sums: (Gauges, f64),
     next_sample: u64,
-    /// Taken, but still within the metric delay. There is one for each tick, in order.
-    samples: VecDeque<Gauges>,
+    /// Of the ticks alone. Each target tallies its own load.
     tally: Tally,
-    latencies: Latencies,
-    timeline: Option<Timeline>,
+    peak_replicas: u32,
 }
 
 impl<'a> Engine<'a> {
     pub fn new(
         simulation: &'a Simulation,
         scaler: Scaler,
-        feeds: &'a [Feed],
+        feeds: &'a [Vec<Feed>],
         detail: Detail,
         with_timeline: bool,
     ) -> Self {
-        let (workload, start) = (&simulation.workload, simulation.start());
-        let (tick, delay) = (workload.tick.0, workload.metric_delay.0);
-        let service = Service {
-            time: workload.service_time().as_secs_f64(),
-            timeout: workload.queue_timeout().as_secs_f64(),
-        };
-        let (ready, rate) = (workload.initial.unwrap_or(workload.min), simulation.trace.rate_at(0));
-        let slots = f64::from(ready) * f64::from(workload.concurrency());
-        // The first ticks read samples from before the trace, when the load was as it opens.
-        let serving = (rate * service.time).min(slots);
-        let early = delay / tick;
-        let opening = Gauges { rate, serving, queued: 0.0, slots, ready };
+        let (tick, delay) = (simulation.workload.tick.0, simulation.workload.metric_delay.0);
+        let targets = simulation.targets.iter().zip(feeds);
         Self {
             simulation,
             feeds,
             detail,
             scaler,
-            fleet: Fleet::new(workload, start, ready),
-            queue: Queue::new(service.time, service.timeout, slots, rate),
+            targets: targets.map(|(it, feeds)| Served::new(it, feeds, with_timeline)).collect(),
             now: 0,
-            sums: Default::default(),
-            next_sample: (early + 1) * tick - delay,
-            samples: vec![opening; early as usize].into(),
+            next_sample: (delay / tick + 1) * tick - delay,
             tally: Tally::default(),
-            latencies: Latencies::new(service),
-            timeline: with_timeline
-                .then(|| Timeline::new(start, simulation.length(), workload.tick, service)),
+            peak_replicas: 0,
         }
     }
 
     pub fn run(mut self, options: &Options<'_>) -> Result<Pass, SimulationError> {
         let (workload, length) = (&self.simulation.workload, self.simulation.length().0);
         let mut seeds = ChaCha8Rng::seed_from_u64(options.seed);
-        self.observe();
+        (0..self.targets.len()).for_each(|index| self.observe(index));
         for number in 1..=length / workload.tick.0 {
             self.advance(number * workload.tick.0);
-            self.deliver_sample();
-            let tick = self.scaler.step(self.clock(), seeds.next_u64());
-            let tick = tick.expect("the target was observed before the first tick");
+            let now = self.clock();
+            for (target, state) in self.targets.iter_mut().zip(&mut self.scaler.world_mut().targets)
+            {
+                target.deliver_sample(now, &mut state.metrics, &self.detail.readings);
+            }
+            let tick = self.scaler.step(now, seeds.next_u64());
+            let tick = tick.expect("the targets were observed before the first tick");
             if self.detail.learn(&tick, self.feeds) {
                 return Ok(Pass::Needs(self.detail));
             }
@@ -133,123 +114,67 @@ impl<'a> Engine<'a> {
             }
         }
         self.advance(length);
-        self.queue.waiting().for_each(|waiting| self.latencies.add(waiting));
         (options.progress)(1.0);
-        let scorecard = self.tally.finish(workload, &self.latencies);
-        if let Some(why) = scorecard.never_decided() {
+        let decisions = Scorecard { peak_replicas: self.peak_replicas, ..self.tally.decisions() };
+        if let Some(why) = decisions.never_decided() {
             return Err(SimulationError::NeverDecided(why.into()));
         }
-        Ok(Pass::Finished(Box::new(scorecard), self.timeline))
+        let runs: Vec<_> = self.targets.into_iter().map(|it| it.finish(&decisions)).collect();
+        Ok(Pass::Finished(Box::new(total::of(&self.simulation.targets, &runs, decisions)), runs))
     }
 
     fn clock(&self) -> Timestamp {
         self.simulation.start() + Span(self.now)
     }
 
-    fn observe(&mut self) {
-        let (now, observation) = (self.clock(), self.fleet.observation(self.detail.replicas));
-        self.scaler.target_mut(0).observe(now, observation);
+    fn observe(&mut self, index: usize) {
+        let now = self.clock();
+        self.targets[index].observe(now, self.scaler.target_mut(index), self.detail.replicas);
     }
 
     fn carry_out(&mut self, tick: &Tick) {
-        self.tally.tick(tick, self.now > self.simulation.workload.warm_up.0);
-        if let Some(timeline) = &mut self.timeline {
-            timeline.tick(tick);
-        }
-        if tick.changes() {
-            self.scaler.confirm_all(tick);
-            self.fleet.scale(tick.at, tick.verdicts[0].replicas);
-            self.observe();
+        let scored = self.now > self.simulation.workload.warm_up.0;
+        self.tally.tick(tick, scored);
+        self.scaler.confirm_all(tick);
+        for (index, verdict) in tick.verdicts.iter().enumerate() {
+            self.targets[index].carry_out(tick, verdict, scored);
+            if verdict.changes() {
+                self.observe(index);
+            }
         }
     }
 
     /// A step also ends where a sample is due or a replica becomes ready.
     fn advance(&mut self, until: u64) {
         while self.now < until {
-            let ready_at = self.fleet.next_ready().unwrap_or(Timestamp::MAX);
-            let ready_at = ready_at.since(self.simulation.start()).0;
+            let ready_at = self.targets.iter().filter_map(|it| it.fleet.next_ready()).min();
+            let ready_at = ready_at.unwrap_or(Timestamp::MAX).since(self.simulation.start()).0;
             let end = self.simulation.step_end(self.now);
             self.step(end.min(until).min(self.next_sample).min(ready_at));
             if self.now == self.next_sample {
-                self.take_sample();
+                self.targets.iter_mut().for_each(Served::take_sample);
+                self.next_sample += self.simulation.workload.tick.0;
             }
-            if self.fleet.advance(self.clock()) {
-                self.observe();
+            let now = self.clock();
+            for index in 0..self.targets.len() {
+                if self.targets[index].fleet.advance(now) {
+                    self.observe(index);
+                }
             }
         }
     }
 
     fn step(&mut self, end: u64) {
-        let (workload, from) = (&self.simulation.workload, self.clock());
-        let (rate, seconds) =
-            (self.simulation.rate(self.now, end), Span(end - self.now).as_secs_f64());
-        let concurrency = f64::from(workload.concurrency());
-        let slots = f64::from(self.fleet.ready()) * concurrency;
-        let load = rate / workload.replica_rate();
-        let scored = self.now >= workload.warm_up.0;
-
-        let mut depart = |departure| {
-            if scored {
-                self.latencies.add(departure);
-            }
-            if let Some(timeline) = &mut self.timeline {
-                timeline.departure(from, departure);
-            }
-        };
-        let occupancy = if workload.carry_over {
-            self.queue.advance(Span(end).as_secs_f64(), rate, slots, &mut depart)
-        } else {
-            let served = rate.min(f64::from(self.fleet.ready()) * workload.replica_rate());
-            depart(Departure { count: served * seconds, wait: Wait::Backlog(0.0, 0.0) });
-            depart(Departure { count: (rate - served) * seconds, wait: Wait::TimedOut });
-            // With no backlog to show it, overload would be invisible unless gauges read it all.
-            Occupancy { serving: load * concurrency * seconds, queued: 0.0 }
-        };
-
-        let (sums, covered) = &mut self.sums;
-        sums.rate += rate * seconds;
-        sums.serving += occupancy.serving;
-        sums.queued += occupancy.queued;
-        sums.slots += slots * seconds;
-        *covered += seconds;
-
-        let (ready, billed) = (self.fleet.ready(), self.fleet.desired());
-        let working = (occupancy.serving / seconds).min(slots) / concurrency;
-        let stretch = Stretch { seconds, load, working, ready, billed };
-        if scored {
-            self.tally.stretch(&stretch, workload.min);
+        for (index, target) in self.simulation.targets.iter().enumerate() {
+            let flows = target.upstream.iter().map(|(from, it)| it * self.targets[*from].admitted);
+            let rate =
+                if target.upstream.is_empty() { target.rate(self.now, end) } else { flows.sum() };
+            self.targets[index].step(self.now, end, rate);
         }
-        if let Some(timeline) = &mut self.timeline {
-            timeline.stretch(from, &stretch);
+        if self.now >= self.simulation.workload.warm_up.0 {
+            let billed = self.targets.iter().map(|target| target.fleet.desired()).sum();
+            self.peak_replicas = self.peak_replicas.max(billed);
         }
         self.now = end;
-    }
-
-    fn take_sample(&mut self) {
-        let (sums, seconds) = std::mem::take(&mut self.sums);
-        // Rounding error would otherwise tip a policy's `ceil` on a load that is exactly at its goal.
-        let mean = |sum: f64| (sum / seconds * 1e9).round() / 1e9;
-        self.samples.push_back(Gauges {
-            rate: mean(sums.rate),
-            serving: mean(sums.serving),
-            queued: mean(sums.queued),
-            slots: mean(sums.slots),
-            ready: self.fleet.ready(),
-        });
-        self.next_sample += self.simulation.workload.tick.0;
-    }
-
-    fn deliver_sample(&mut self) {
-        let (workload, now) = (&self.simulation.workload, self.clock());
-        let gauges = self.samples.pop_front().expect("a sample is taken for every tick");
-        let at = now - workload.metric_delay;
-        for (feed, metric) in self.feeds.iter().zip(&mut self.scaler.target_mut(0).metrics) {
-            let mut measurement = Measurement::single(at, feed.value(&gauges, workload));
-            if self.detail.readings.contains(&feed.spec.name) {
-                let value = feed.of_one_replica(&gauges, workload);
-                measurement.readings = self.fleet.readings(gauges.ready, at, workload.tick, value);
-            }
-            metric.record(now, Ok(measurement));
-        }
     }
 }

@@ -26,7 +26,7 @@ fn blocking(servers: f64, load: f64) -> f64 {
 }
 
 /// Page's approximation, within 0.0002.
-fn normal_cdf(z: f64) -> f64 {
+pub fn normal_cdf(z: f64) -> f64 {
     1.0 / (1.0 + (-1.595_769 * z * (1.0 + 0.044_715 * z * z)).exp())
 }
 

@@ -1,14 +1,15 @@
-//! The cost of a scaler that knew the future.
+//! The least that serving the load can cost.
 
 use std::collections::VecDeque;
 
 use serde::Serialize;
 
 use super::Simulation;
-use super::scorecard::replicas_for;
+use super::scorecard::ratio;
+use super::target::Target;
 
-/// The cheapest way never to be short of ready replicas: it acts on the same ticks, within the same
-/// `min` and `max`, and pays for every start-up. It keeps no headroom, and heeds no guardrail.
+/// The cost with replicas that start at once, come in fractions, and are never idle above `min`.
+/// Work may wait until its time-out for idle ones. So only a run that drops requests can cost less.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct Floor {
     pub cost: f64,
@@ -19,44 +20,50 @@ pub struct Floor {
 }
 
 impl Simulation {
+    /// Of all targets together.
     pub fn floor(&self) -> Floor {
-        let workload = &self.workload;
-        let (tick, length, warm_up) = (workload.tick.0, self.length().0, workload.warm_up.0);
-        let (ticks, lead) = (length.div_ceil(tick), workload.start_up.0.div_ceil(tick));
-        let (mut billed_ms, mut all_load, mut above) = (0.0, 0.0, 0.0);
-        // A replica is billed from `lead` ticks before it is needed, so each tick pays for the
-        // highest need in that window. These are the ticks that may yet be the highest.
-        let mut highest = VecDeque::<(u64, u32)>::new();
-        for ahead in 0..ticks + lead {
-            let mut need = workload.min;
-            let (mut from, end) = (ahead * tick, ((ahead + 1) * tick).min(length));
-            while from < end {
-                let until = self.step_end(from).min(end);
-                let load = self.rate(from, until) / workload.replica_rate();
-                need = need.max(replicas_for(load).min(workload.max));
-                if from >= warm_up {
-                    all_load += load * (until - from) as f64;
-                    above += (load - f64::from(workload.max)).max(0.0) * (until - from) as f64;
+        self.targets.iter().map(|it| self.floor_of(it)).fold(Floor::default(), |sum, next| Floor {
+            cost: sum.cost + next.cost,
+            replica_hours: sum.replica_hours + next.replica_hours,
+            mean_replicas: sum.mean_replicas + next.mean_replicas,
+            above_capacity: sum.above_capacity.max(next.above_capacity),
+        })
+    }
+
+    fn floor_of(&self, target: &Target) -> Floor {
+        let (workload, length) = (&target.workload, self.length().0);
+        let (min, max) = (f64::from(workload.min), f64::from(workload.max));
+        let (mut billed_ms, mut all_work, mut above) = (0.0, 0.0, 0.0);
+        // Work in replica-milliseconds, each part with the time by which it must be served.
+        let mut waiting = VecDeque::<(u64, f64)>::new();
+        let mut from = workload.warm_up.0;
+        while from < length {
+            let until = self.step_end(from).min(length);
+            let (load, span) = (target.load(from, until), (until - from) as f64);
+            all_work += load * span;
+            above += (load - max).max(0.0) * span;
+            waiting.push_back((until + workload.queue_timeout().0, load * span));
+
+            let mut served = 0.0;
+            while let Some((deadline, work)) = waiting.front_mut() {
+                let part =
+                    if *deadline <= until { *work } else { work.min(min * span - served).max(0.0) };
+                served += part;
+                *work -= part;
+                if *work > 0.0 {
+                    break;
                 }
-                from = until;
+                waiting.pop_front();
             }
-            while highest.back().is_some_and(|(_, other)| *other <= need) {
-                highest.pop_back();
-            }
-            highest.push_back((ahead, need));
-            let Some(now) = ahead.checked_sub(lead) else { continue };
-            if highest[0].0 < now {
-                highest.pop_front();
-            }
-            let scored = ((now + 1) * tick).min(length).saturating_sub((now * tick).max(warm_up));
-            billed_ms += f64::from(highest[0].1) * scored as f64;
+            billed_ms += served.clamp(min * span, max * span);
+            from = until;
         }
         let replica_hours = billed_ms / 3_600_000.0;
         Floor {
             cost: replica_hours * workload.price_per_hour,
             replica_hours,
-            mean_replicas: billed_ms / (length - warm_up) as f64,
-            above_capacity: if all_load > 0.0 { above / all_load } else { 0.0 },
+            mean_replicas: billed_ms / (length - workload.warm_up.0) as f64,
+            above_capacity: ratio(above, all_work),
         }
     }
 }

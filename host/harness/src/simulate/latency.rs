@@ -3,28 +3,43 @@
 //! Waits are gathered by their shape, which takes constant time. Service is added only when a
 //! figure is asked for. Times are in seconds.
 
+use std::collections::BTreeMap;
+
+use super::erlang::mean_wait;
 use super::queue::{Departure, Wait};
 
 /// Bins grow by 2%, from this to beyond a day.
 const SHORTEST: f64 = 1e-5;
 const LOG_GROWTH: f64 = 0.02;
 const BINS: usize = 1200;
+/// Services whose times are within this factor, as a logarithm, are taken for one.
+const SERVICE_GROWTH: f64 = 0.1;
 
 /// What turns a wait into a latency.
 #[derive(Clone, Copy, Debug)]
 pub struct Service {
     pub time: f64,
     pub timeout: f64,
+    /// A fixed time on top.
+    pub offset: f64,
 }
 
 impl Service {
     /// The share of the requests with this wait that took longer than `limit`. One that timed out
     /// took as long as the time-out.
-    fn longer_than(self, wait: Wait, limit: f64) -> f64 {
+    pub fn longer_than(self, wait: Wait, limit: f64) -> f64 {
+        if wait == Wait::TimedOut {
+            return f64::from(u8::from(self.timeout > limit));
+        }
+        let limit = (limit - self.offset).max(0.0);
         let after = |waited: f64| ((waited - limit).min(0.0) / self.time).exp();
         match wait {
-            Wait::TimedOut => f64::from(u8::from(self.timeout > limit)),
-            Wait::Backlog(first, last) => after(first.midpoint(last)),
+            Wait::Backlog(first, last) if (last - first).abs() > 1e-6 * self.time => {
+                let (low, high) = (first.min(last), first.max(last));
+                let beyond = (high - limit.max(low)).max(0.0);
+                (beyond + self.time * (after(high) - after(low))) / (high - low)
+            }
+            Wait::Backlog(wait, _) => after(wait),
             Wait::ByChance { share, scale } if share > 0.0 => {
                 let ended_by = |time: f64| -(-time / scale).exp_m1();
                 let reach = limit.min(self.timeout);
@@ -36,24 +51,41 @@ impl Service {
                 (1.0 - share) * after(0.0)
                     + share * (still_waiting + in_service) / ended_by(self.timeout)
             }
-            Wait::ByChance { .. } => after(0.0),
+            _ => after(0.0),
         }
     }
 
     /// The latency that a share `quantile` of the requests with this wait stayed within.
     pub fn quantile(self, wait: Wait, quantile: f64) -> f64 {
-        self.solve(1.0 - quantile, |limit| self.longer_than(wait, limit))
+        solve(self.longest(), 1.0 - quantile, |limit| self.longer_than(wait, limit))
     }
 
-    /// Bisects on a logarithmic scale, to about one part in a million.
-    fn solve(self, share: f64, longer_than: impl Fn(f64) -> f64) -> f64 {
-        let (mut low, mut high) = (SHORTEST, self.timeout + 30.0 * self.time);
-        for _ in 0..24 {
-            let middle = (low * high).sqrt();
-            *(if longer_than(middle) > share { &mut low } else { &mut high }) = middle;
-        }
-        high
+    fn longest(self) -> f64 {
+        self.timeout + self.offset + 30.0 * self.time
     }
+
+    pub fn mean_wait(self, wait: Wait) -> f64 {
+        match wait {
+            Wait::TimedOut => self.timeout,
+            Wait::Backlog(first, last) => first.midpoint(last),
+            Wait::ByChance { share, scale } => share * mean_wait(scale, self.timeout),
+        }
+    }
+
+    pub fn mean(self, wait: Wait) -> f64 {
+        self.mean_wait(wait) + self.offset + self.time
+    }
+}
+
+/// The time at which `longer_than` falls to `share`. It bisects on a logarithmic scale, to about
+/// one part in a million.
+pub fn solve(longest: f64, share: f64, longer_than: impl Fn(f64) -> f64) -> f64 {
+    let (mut low, mut high) = (SHORTEST, longest);
+    for _ in 0..24 {
+        let middle = (low * high).sqrt();
+        *(if longer_than(middle) > share { &mut low } else { &mut high }) = middle;
+    }
+    high
 }
 
 /// Counts by the logarithm of a time, each with the sum of its times, so that its mean is exact.
@@ -96,8 +128,10 @@ impl Histogram {
     }
 }
 
+/// The waits of requests that had much the same service.
 #[derive(Clone, Debug)]
-pub struct Latencies {
+struct Waits {
+    /// Its times are means over the requests.
     service: Service,
     total: f64,
     at_once: f64,
@@ -107,17 +141,16 @@ pub struct Latencies {
     in_backlog: Histogram,
 }
 
-impl Latencies {
-    pub fn new(service: Service) -> Self {
+impl Waits {
+    fn new(service: Service) -> Self {
         let (by_chance, in_backlog) = (Histogram::new(), Histogram::new());
         Self { service, total: 0.0, at_once: 0.0, timed_out: 0.0, by_chance, in_backlog }
     }
 
-    pub fn add(&mut self, Departure { count, wait }: Departure) {
-        if count <= 0.0 {
-            return;
-        }
+    fn add(&mut self, Departure { count, wait }: Departure, service: Service) {
         self.total += count;
+        self.service.time += (service.time - self.service.time) * count / self.total;
+        self.service.offset += (service.offset - self.service.offset) * count / self.total;
         match wait {
             Wait::TimedOut => self.timed_out += count,
             Wait::Backlog(a, b) => self.in_backlog.add_evenly(count, a.min(b), a.max(b)),
@@ -128,35 +161,41 @@ impl Latencies {
         }
     }
 
-    fn share(&self, count: f64) -> f64 {
-        if self.total > 0.0 { (count / self.total).clamp(0.0, 1.0) } else { 0.0 }
-    }
-
-    fn served_longer_than(&self, limit: f64) -> f64 {
+    /// Each shape of wait that there was, with its count.
+    fn shapes(&self) -> impl Iterator<Item = (f64, Wait)> {
         let by_chance = self.by_chance.bins();
         let by_chance =
             by_chance.map(|(count, scale)| (count, Wait::ByChance { share: 1.0, scale }));
         let in_backlog =
             self.in_backlog.bins().map(|(count, wait)| (count, Wait::Backlog(wait, wait)));
-        let all = by_chance.chain(in_backlog).chain([(self.at_once, Wait::Backlog(0.0, 0.0))]);
-        all.map(|(count, wait)| count * self.service.longer_than(wait, limit)).sum()
+        by_chance
+            .chain(in_backlog)
+            .chain([(self.at_once, Wait::NONE), (self.timed_out, Wait::TimedOut)])
     }
+}
 
-    pub fn timed_out(&self) -> f64 {
-        self.share(self.timed_out)
-    }
+#[derive(Clone, Debug, Default)]
+pub struct Latencies(BTreeMap<i32, Waits>);
 
-    /// The share that took longer than `objective`, or was never served.
-    pub fn missed(&self, objective: f64) -> f64 {
-        self.share(self.served_longer_than(objective) + self.timed_out)
+impl Latencies {
+    pub fn add(&mut self, departure: Departure, service: Service) {
+        if departure.count > 0.0 {
+            let bin = ((service.time + service.offset).ln() / SERVICE_GROWTH).round() as i32;
+            self.0.entry(bin).or_insert_with(|| Waits::new(service)).add(departure, service);
+        }
     }
 
     /// None if there were no requests.
     pub fn quantile(&self, quantile: f64) -> Option<f64> {
+        let each = self.0.values().flat_map(|it| it.shapes().map(|shape| (it.service, shape)));
+        let all: Vec<_> = each.collect();
         let longer_than = |limit| {
-            let timed_out = self.timed_out * self.service.longer_than(Wait::TimedOut, limit);
-            self.share(self.served_longer_than(limit) + timed_out)
+            all.iter()
+                .map(|(service, (count, wait))| count * service.longer_than(*wait, limit))
+                .sum()
         };
-        (self.total > 0.0).then(|| self.service.solve(1.0 - quantile, longer_than))
+        let longest = self.0.values().map(|it| it.service.longest()).reduce(f64::max)?;
+        let total: f64 = self.0.values().map(|it| it.total).sum();
+        Some(solve(longest, (1.0 - quantile) * total, longer_than))
     }
 }

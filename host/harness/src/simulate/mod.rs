@@ -1,45 +1,58 @@
 //! Runs policies against a trace of load, through the same scaler and guard as the controller.
 //!
-//! A [`Simulation`] is a trace and a [`Workload`]. It is not changed by running, so any number of
+//! A [`Simulation`] is a [`Workload`] and its traces. It is not changed by running, so any number of
 //! [`Contender`]s can run on it at once.
 
 mod contender;
+mod definition;
 mod engine;
 mod erlang;
 mod feed;
 mod fleet;
 mod floor;
 mod latency;
+mod llm;
+mod outcomes;
 pub mod pools;
 mod queue;
 #[cfg(test)]
 mod queue_tests;
+mod recorded;
 mod scorecard;
+mod served;
+mod service;
+mod signal;
+mod target;
 mod timeline;
+mod total;
 mod workload;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use rayon::prelude::*;
 use serde::Serialize;
-use trimtab_core::spec::{Invalid, Settings, require};
+use trimtab_core::spec::{Invalid, ScalerSpec, Settings, TargetSpec, require};
 use trimtab_core::text::printable;
 use trimtab_core::{Member, PolicyId, Scaler, Span, Timestamp};
 use trimtab_input::Trace;
 
 pub use contender::Contender;
 use engine::{Detail, Engine, Pass};
-pub use feed::{Signal, starter_settings};
+pub use feed::starter_settings;
+pub use fleet::StartUp;
 pub use floor::Floor;
-pub use scorecard::{Faults, FirstFault, Fuel, MemberScore, Scorecard, Unable};
+pub use llm::{Llm, Role};
+pub use recorded::Counts;
+pub use scorecard::{Faults, FirstFault, Fuel, MemberScore, Scorecard, TokenScore, Unable};
+pub use signal::Signal;
+pub use target::Target;
 pub use timeline::{Column, Decision, MAX_COLUMNS, Timeline};
-pub use workload::{LoadScaling, MAX_REPLICAS, Workload, WorkloadMetric};
+pub use workload::{LoadScaling, MAX_REPLICAS, Queries, Workload, WorkloadMetric};
 
 /// The most ticks in one run: about ten years at the default tick.
 pub const MAX_TICKS: u64 = 20_000_000;
-/// Automatic scaling looks only at this much, so that what comes later cannot change a decision.
-const OPENING: Span = Span::minutes(10);
 
 #[derive(Debug, thiserror::Error)]
 pub enum SimulationError {
@@ -82,22 +95,52 @@ pub struct Run {
     pub settings: Settings,
     /// The names of the metrics that the policy was given.
     pub metrics: Vec<String>,
+    /// Of all targets together.
     pub scorecard: Scorecard,
+    #[serde(skip_serializing_if = "is_single")]
+    pub targets: Vec<TargetRun>,
+    /// For the bounds of its own definition, if it has one.
+    #[serde(skip)]
+    pub floor: Option<Floor>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct TargetRun {
+    pub name: String,
+    pub scorecard: Scorecard,
+    #[serde(skip)]
+    pub max: u32,
     #[serde(skip)]
     pub timeline: Option<Timeline>,
 }
 
+fn is_single(targets: &[TargetRun]) -> bool {
+    targets.len() == 1
+}
+
 #[derive(Clone, Debug)]
 pub struct Simulation {
-    trace: Trace,
+    /// Its targets are those of `targets`.
     workload: Workload,
+    targets: Vec<Target>,
     notes: Vec<String>,
 }
 
 impl Simulation {
+    /// With one trace for every target that needs one.
     pub fn new(trace: &Trace, workload: &Workload) -> Result<Self, Invalid> {
+        let own = |target: &Workload| target.from.is_empty().then(|| trace.clone());
+        Self::of_traces(workload.each().iter().map(own).collect(), workload)
+    }
+
+    /// `traces` has one for each target whose load does not come `from` others. Only the time that
+    /// all of them cover is simulated.
+    pub fn of_traces(mut traces: Vec<Option<Trace>>, workload: &Workload) -> Result<Self, Invalid> {
         workload.validate()?;
-        let (length, tick) = (Span(trace.duration_ms().unsigned_abs()), workload.tick);
+        let mut notes = Vec::from_iter(traces.iter().flatten().flat_map(Trace::notes).cloned());
+        let mut said = std::collections::HashSet::new();
+        notes.retain(|note| said.insert(note.clone()));
+        let (length, tick) = (cut_to_overlap(&mut traces, &mut notes)?, workload.tick);
         require(workload.warm_up < length, "warm_up", || {
             format!("nothing would be scored: the trace is only {length} long")
         })?;
@@ -105,26 +148,25 @@ impl Simulation {
             format!("a run has 1 to {MAX_TICKS} ticks of {tick}, but the trace is {length} long")
         })?;
 
-        let mut notes = trace.notes().to_vec();
-        let scale = load_scale(trace, workload, &mut notes)?;
-        let trace = if scale == 1.0 { trace.clone() } else { trace.scaled(scale) };
-        let first_tick = trace.arrivals(0, tick.0 as i64) / tick.as_secs_f64();
-        let opening = scorecard::replicas_for(2.0 * first_tick / workload.replica_rate());
-        let workload = Workload {
-            service_time: Some(workload.service_time()),
-            concurrency: Some(workload.concurrency()),
-            latency_objective: Some(workload.latency_objective()),
-            queue_timeout: Some(workload.queue_timeout()),
-            initial: workload.initial.or(Some(opening.clamp(workload.min, workload.max))),
-            load: LoadScaling { scale: Some(scale), mean_replicas: None },
-            ..workload.clone()
-        };
-        Ok(Self { trace, workload, notes })
+        let mut targets = Vec::new();
+        for (index, (own, trace)) in workload.each().iter().zip(&traces).enumerate() {
+            // Only a lone target's load is rescaled unasked, since others' would lose their ratio.
+            let notes = (traces.len() == 1).then_some(&mut notes);
+            let target = Target::new(own, trace.as_ref(), &targets, notes);
+            targets.push(target.map_err(|invalid| workload.locate(index, invalid))?);
+        }
+        Ok(Self { workload: workload.clone(), targets, notes }.with_targets_in_workload())
     }
 
-    /// After scaling.
-    pub fn trace(&self) -> &Trace {
-        &self.trace
+    fn with_targets_in_workload(mut self) -> Self {
+        for (written, target) in self.workload.each_mut().iter_mut().zip(&self.targets) {
+            written.clone_from(&target.workload);
+        }
+        self
+    }
+
+    pub fn targets(&self) -> &[Target] {
+        &self.targets
     }
 
     /// With every default filled in.
@@ -142,35 +184,25 @@ impl Simulation {
     }
 
     pub fn start(&self) -> Timestamp {
-        Timestamp(self.trace.start_ms())
+        Timestamp(self.targets[0].trace.start_ms())
     }
 
     pub fn length(&self) -> Span {
-        Span(self.trace.duration_ms().unsigned_abs())
+        Span(self.targets[0].trace.duration_ms().unsigned_abs())
     }
 
     /// One that ends at `at`, which is after the warm-up, and one that is scored from there on.
-    pub(crate) fn split_at(&self, at: Span) -> (Self, Self) {
-        let later = Workload { warm_up: at, ..self.workload.clone() };
-        (
-            Self { trace: self.trace.slice(0, at.0 as i64), ..self.clone() },
-            Self { workload: later, ..self.clone() },
-        )
-    }
-
-    /// The load between two offsets, in replicas' worth of work, and how long each step of it lasts.
-    pub fn load_steps(&self, mut from: Span, until: Span) -> impl Iterator<Item = (f64, Span)> {
-        std::iter::from_fn(move || {
-            let (start, end) = (from.0, self.step_end(from.0).min(until.0));
-            from = Span(end);
-            let load = || self.rate(start, end) / self.workload.replica_rate();
-            (start < end).then(|| (load(), Span(end - start)))
-        })
+    pub fn split_at(&self, at: Span) -> (Self, Self) {
+        let (mut earlier, mut later) = (self.clone(), self.clone());
+        earlier.targets.iter_mut().for_each(|it| it.trace = it.trace.slice(0, at.0 as i64));
+        later.targets.iter_mut().for_each(|it| it.workload.warm_up = at);
+        later.workload.warm_up = at;
+        (earlier, later.with_targets_in_workload())
     }
 
     /// Finds what [`run`](Self::run) would refuse, without running.
     pub fn check(&self, contender: &Contender) -> Result<(), SimulationError> {
-        self.prepare(contender).map(drop)
+        self.adapted(contender)?.prepare(contender).map(drop)
     }
 
     pub fn run(
@@ -178,20 +210,26 @@ impl Simulation {
         contender: &Contender,
         options: &Options<'_>,
     ) -> Result<Run, SimulationError> {
-        let (scaler, feeds) = self.prepare(contender)?;
+        let simulation = self.adapted(contender)?;
+        let (scaler, feeds) = simulation.prepare(contender)?;
         let mut detail = Detail::default();
         loop {
-            let engine = Engine::new(self, scaler.clone(), &feeds, detail, options.timeline);
+            let engine = Engine::new(&simulation, scaler.clone(), &feeds, detail, options.timeline);
             match engine.run(options)? {
                 Pass::Needs(more) => detail = more,
-                Pass::Finished(scorecard, timeline) => {
+                Pass::Finished(scorecard, targets) => {
+                    let mut metrics =
+                        Vec::from_iter(feeds.iter().flatten().map(|it| it.spec.name.clone()));
+                    let mut named = std::collections::HashSet::new();
+                    metrics.retain(|name| named.insert(name.clone()));
                     return Ok(Run {
                         label: contender.label.clone(),
                         policy: contender.id().clone(),
                         settings: contender.settings.clone(),
-                        metrics: feeds.into_iter().map(|feed| feed.spec.name).collect(),
+                        metrics,
                         scorecard: *scorecard,
-                        timeline,
+                        targets,
+                        floor: contender.definition.as_ref().map(|_| simulation.floor()),
                     });
                 }
             }
@@ -207,26 +245,74 @@ impl Simulation {
         in_parallel(contenders, options, |contender, options| self.run(contender, options))
     }
 
-    fn prepare(&self, contender: &Contender) -> Result<(Scaler, Vec<feed::Feed>), SimulationError> {
-        let limits = self.workload.call_limits()?;
-        let live = contender.instances(self.workload.scaler(Vec::new()), &limits)?;
-        let feeds = feed::feeds(&live, &self.workload)
-            .map_err(|invalid| SimulationError::UnknownMetric(invalid.message))?;
-        let spec = self.workload.scaler(feeds.iter().map(|feed| feed.spec.clone()).collect());
-        Ok((Scaler::new(&spec, limits, live, None), feeds))
+    fn adapted(&self, contender: &Contender) -> Result<Cow<'_, Self>, Invalid> {
+        let Some(definition) = &contender.definition else { return Ok(Cow::Borrowed(self)) };
+        let mut adapted = self.under(definition)?;
+        for (target, initial) in adapted.targets.iter_mut().zip(&contender.initial) {
+            target.workload.initial = initial.or(target.workload.initial);
+        }
+        Ok(Cow::Owned(adapted))
+    }
+
+    /// Also gives each target's metrics.
+    fn prepare(
+        &self,
+        contender: &Contender,
+    ) -> Result<(Scaler, Vec<Vec<feed::Feed>>), SimulationError> {
+        let (limits, definition) = (self.workload.call_limits()?, contender.definition.as_deref());
+        // Until the policies have declared theirs, the targets' metrics are unknown.
+        let unfed = |it: &Target| TargetSpec { metrics: None, ..it.workload.target(Vec::new()) };
+        let spec = self.workload.scaler(self.targets.iter().map(unfed).collect());
+        let live = contender.instances(spec.clone(), &limits)?;
+        let fallback = contender.fallback_instance(&spec, &limits)?;
+        let policies: Vec<_> = live.iter().chain(&fallback).collect();
+
+        let (mut feeds, mut targets) = (Vec::new(), Vec::new());
+        for Target { workload, .. } in &self.targets {
+            let defined =
+                definition.and_then(|it| it.targets.iter().find(|it| it.name == workload.name));
+            let own =
+                feed::feeds(&policies, workload, defined.and_then(|it| it.metrics.as_deref()))
+                    .map_err(|invalid| SimulationError::UnknownMetric(invalid.message))?;
+            targets.push(workload.target(own.iter().map(|feed| feed.spec.clone()).collect()));
+            feeds.push(own);
+        }
+        let mut unmet =
+            policies.iter().flat_map(|it| it.requirements.unmet(&it.member.to_string(), &targets));
+        if let Some(unmet) = unmet.next() {
+            return Err(SimulationError::UnknownMetric(unmet.error.message));
+        }
+        let max_cost_per_hour = definition.and_then(|it| it.max_cost_per_hour);
+        let spec = ScalerSpec { targets, max_cost_per_hour, ..spec };
+        Ok((Scaler::new(&spec, limits, live, fallback), feeds))
     }
 
     /// Where the model's step that holds the offset `at` ends. None spans the end of the warm-up.
     fn step_end(&self, at: u64) -> u64 {
-        let step = if self.trace.bucket_ms() % 5000 == 0 { 5000 } else { 1000 };
+        let is_coarse = self.targets.iter().all(|target| target.trace.bucket_ms() % 5000 == 0);
+        let step = if is_coarse { 5000 } else { 1000 };
         let (end, warm_up) = ((at / step + 1) * step, self.workload.warm_up.0);
         if at < warm_up { end.min(warm_up) } else { end }
     }
+}
 
-    /// The mean requests a second between two offsets.
-    fn rate(&self, from: u64, until: u64) -> f64 {
-        self.trace.arrivals(from as i64, until as i64) / Span(until - from).as_secs_f64()
+/// Returns the length that is left.
+fn cut_to_overlap(traces: &mut [Option<Trace>], notes: &mut Vec<String>) -> Result<Span, Invalid> {
+    let spans =
+        || traces.iter().flatten().map(|it| (it.start_ms(), it.start_ms() + it.duration_ms()));
+    let (start, end) = spans().reduce(|a, b| (a.0.max(b.0), a.1.min(b.1))).unwrap_or_default();
+    require(start < end, "trace", || "the targets' traces have no time in common".into())?;
+    let length = Span((end - start).unsigned_abs());
+    if spans().any(|span| span != (start, end)) {
+        notes.push(format!(
+            "only the {length} that all traces cover are simulated, from {}",
+            Timestamp(start)
+        ));
+        for trace in traces.iter_mut().flatten() {
+            *trace = trace.slice(start - trace.start_ms(), end - trace.start_ms());
+        }
     }
+    Ok(length)
 }
 
 fn in_parallel<T: Send>(
@@ -244,36 +330,4 @@ fn in_parallel<T: Send>(
         run(contender, &Options { progress: &progress, ..*options })
     };
     contenders.par_iter().zip(&shares).map(run).collect()
-}
-
-fn load_scale(trace: &Trace, workload: &Workload, notes: &mut Vec<String>) -> Result<f64, Invalid> {
-    if let Some(scale) = workload.load.scale {
-        return Ok(scale);
-    }
-    if let Some(replicas) = workload.load.mean_replicas {
-        let scale = replicas * workload.replica_rate() / trace.mean_rate();
-        require(scale.is_finite(), "load.mean_replicas", || "the trace has no load".into())?;
-        return Ok(scale);
-    }
-    if workload.service_time.is_some() || workload.concurrency.is_some() {
-        return Ok(1.0);
-    }
-    // The opening is the first stretch with any load.
-    let (step, length) = (OPENING.0 as i64, trace.duration_ms());
-    let stretches =
-        (0..length).step_by(step as usize).map(|from| (from, (from + step).min(length)));
-    let opening = stretches
-        .map(|(from, until)| trace.arrivals(from, until) * 1000.0 / (until - from) as f64)
-        .find(|rate| *rate > 0.0)
-        .map(|rate| rate / workload.replica_rate());
-    let Some(replicas) = opening.filter(|replicas| !(2.0..=200.0).contains(replicas)) else {
-        return Ok(1.0);
-    };
-    let scale = 10_f64.powi((5.0 / replicas).log10().ceil().clamp(-12.0, 12.0) as i32);
-    notes.push(format!(
-        "the load is multiplied by {scale}, so that it opens at {:.0} replicas' worth of work; \
-         to take it as it is, give `service_time` or `load: {{scale: 1}}` in a workload file",
-        replicas * scale
-    ));
-    Ok(scale)
 }

@@ -26,6 +26,10 @@ pub enum Wait {
     TimedOut,
 }
 
+impl Wait {
+    pub const NONE: Self = Self::Backlog(0.0, 0.0);
+}
+
 /// Request-seconds over one step.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Occupancy {
@@ -70,14 +74,17 @@ impl Queue {
         Self { service_time, timeout, now: 0.0, slots, busy, cohorts, backlog: 0.0, jitter: 0.0 }
     }
 
-    /// Runs until `end`, with `rate` arrivals a second and `slots` requests served at once.
+    /// Runs until `end`, with `rate` arrivals a second and `slots` requests served at once, each for
+    /// `service_time` on average.
     pub fn advance(
         &mut self,
         end: f64,
         rate: f64,
         slots: f64,
+        service_time: f64,
         depart: &mut impl FnMut(Departure),
     ) -> Occupancy {
+        self.service_time = service_time;
         let (step, mut occupancy) = (Step { end, rate }, Occupancy::default());
         self.resize(slots, depart);
         if !self.cohorts.is_empty() {
@@ -91,6 +98,14 @@ impl Queue {
         }
         self.now = end;
         occupancy
+    }
+
+    pub fn busy(&self) -> f64 {
+        self.busy
+    }
+
+    pub fn has_backlog(&self) -> bool {
+        !self.cohorts.is_empty()
     }
 
     /// Those still waiting, with their waits so far.

@@ -5,9 +5,12 @@ use std::collections::VecDeque;
 use proptest::prelude::*;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
+use trimtab_core::Span;
 
-use super::latency::{Latencies, Service};
+use super::outcomes::Outcomes;
 use super::queue::{Departure, Queue};
+use super::service::Model;
+use super::{Scorecard, Workload};
 
 /// Seconds (a multiple of 5), arrivals a second, and slots. Service takes a second on average.
 type Phase = (f64, f64, usize);
@@ -72,14 +75,18 @@ fn each_request(phases: &[Phase], timeout: f64, seed: u64) -> Requests {
 }
 
 struct Modelled {
-    latencies: Latencies,
+    card: Scorecard,
     left: f64,
     still_waiting: f64,
     queued_seconds: f64,
 }
 
 fn model(phases: &[Phase], timeout: f64) -> Modelled {
-    let mut latencies = Latencies::new(Service { time: 1.0, timeout });
+    let [latency_objective, queue_timeout] =
+        [OBJECTIVE, timeout].map(|it| Some(Span((it * 1e3) as u64)));
+    let workload = Workload { latency_objective, queue_timeout, ..Workload::default() };
+    let Model::Plain(regime) = Model::of(&workload) else { unreachable!() };
+    let mut outcomes = Outcomes::new(&workload);
     let mut queue = Queue::new(1.0, timeout, 0.0, 0.0);
     let (mut now, mut left, mut queued_seconds) = (0.0, 0.0, 0.0);
     for &(seconds, rate, slots) in phases {
@@ -87,13 +94,13 @@ fn model(phases: &[Phase], timeout: f64) -> Modelled {
             now += 5.0;
             let mut depart = |departure: Departure| {
                 left += departure.count;
-                latencies.add(departure);
+                outcomes.add(departure, &regime, departure.count > 0.0);
             };
-            queued_seconds += queue.advance(now, rate, slots as f64, &mut depart).queued;
+            queued_seconds += queue.advance(now, rate, slots as f64, 1.0, &mut depart).queued;
         }
     }
     let still_waiting = queue.waiting().map(|waiting| waiting.count).sum();
-    Modelled { latencies, left, still_waiting, queued_seconds }
+    Modelled { card: outcomes.score(Scorecard::default()), left, still_waiting, queued_seconds }
 }
 
 #[track_caller]
@@ -107,12 +114,13 @@ fn assert_agree(phases: &[Phase], timeout: f64) {
     let (real, modelled) = (each_request(phases, timeout, 7), model(phases, timeout));
     let finished = real.latencies.len() as f64;
     let missed = (real.slow + real.timed_out) as f64 / finished;
-    assert_near("missed", modelled.latencies.missed(OBJECTIVE), missed, 0.02);
+    assert_near("missed", modelled.card.missed, missed, 0.02);
     let timed_out = real.timed_out as f64 / finished;
-    assert_near("timed out", modelled.latencies.timed_out(), timed_out, 0.02);
-    for quantile in [0.5, 0.95, 0.99] {
+    assert_near("timed out", modelled.card.timed_out, timed_out, 0.02);
+    let Scorecard { p50_ms, p95_ms, p99_ms, .. } = modelled.card;
+    for (quantile, millis) in [(0.5, p50_ms), (0.95, p95_ms), (0.99, p99_ms)] {
         let expected = real.latencies[(finished * quantile) as usize];
-        let actual = modelled.latencies.quantile(quantile).unwrap();
+        let actual = millis.unwrap() / 1000.0;
         assert_near(&format!("quantile {quantile}"), actual, expected, 0.1 * expected);
     }
     let queued = real.waits.iter().sum::<f64>() + real.timed_out as f64 * timeout;
@@ -191,6 +199,6 @@ proptest! {
         let modelled = model(&phases, timeout);
         let found = modelled.left + modelled.still_waiting;
         prop_assert!((found - arrived).abs() <= 1e-6 * arrived.max(1.0), "{found} of {arrived}");
-        prop_assert!(modelled.queued_seconds >= 0.0 && modelled.latencies.missed(OBJECTIVE) >= 0.0);
+        prop_assert!(modelled.queued_seconds >= 0.0 && modelled.card.missed >= 0.0);
     }
 }

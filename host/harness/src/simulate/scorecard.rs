@@ -5,10 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use trimtab_core::member::Part;
 use trimtab_core::tick::Vote;
-use trimtab_core::{Fault, FaultKind, Rule, Tick, Timestamp};
-
-use super::latency::Latencies;
-use super::workload::Workload;
+use trimtab_core::{Fault, FaultKind, Rule, Tick, Timestamp, Verdict};
 
 /// Only `faults`, `unable` and `fuel` take in the warm-up.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -26,10 +23,12 @@ pub struct Scorecard {
     pub timed_out: f64,
     /// The share of load that was above ready capacity when it arrived.
     pub above_capacity: f64,
-    /// None without requests. One that timed out counts with the time that it waited.
+    /// None without requests, and for an LLM server. One that timed out counts with the time that it waited.
     pub p50_ms: Option<f64>,
     pub p95_ms: Option<f64>,
     pub p99_ms: Option<f64>,
+    #[serde(flatten)]
+    pub tokens: Option<TokenScore>,
     /// The share of time with load above ready capacity.
     pub under_provisioned: f64,
     /// The share of time with more than twice the replicas that the load and `min` called for.
@@ -48,6 +47,20 @@ pub struct Scorecard {
     /// Only with several policies.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub members: Vec<MemberScore>,
+}
+
+/// Of an LLM server: the time to first token, and each request's mean time between tokens.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct TokenScore {
+    /// The share of requests that missed that objective. One that timed out has missed the first.
+    pub ttft_missed: f64,
+    pub tbt_missed: f64,
+    pub ttft_p50_ms: Option<f64>,
+    pub ttft_p95_ms: Option<f64>,
+    pub ttft_p99_ms: Option<f64>,
+    pub tbt_p50_ms: Option<f64>,
+    pub tbt_p95_ms: Option<f64>,
+    pub tbt_p99_ms: Option<f64>,
 }
 
 /// What one member asked for, over the scored ticks of all targets.
@@ -113,6 +126,8 @@ pub struct FirstFault {
 #[derive(Clone, Copy, Debug)]
 pub struct Stretch {
     pub seconds: f64,
+    /// Requests a second.
+    pub rate: f64,
     pub load: f64,
     pub working: f64,
     pub ready: u32,
@@ -122,6 +137,10 @@ pub struct Stretch {
 /// The whole replicas that a load needs. Rounding in the trace must not add one.
 pub fn replicas_for(load: f64) -> u32 {
     (load * (1.0 - 1e-9)).ceil() as u32
+}
+
+pub fn ratio(part: f64, whole: f64) -> f64 {
+    if whole > 0.0 { part / whole } else { 0.0 }
 }
 
 /// Adds up a run. Its sums are in replica-seconds.
@@ -140,7 +159,8 @@ pub struct Tally {
 
 impl Tally {
     pub fn stretch(&mut self, stretch: &Stretch, min: u32) {
-        let Stretch { seconds, load, working, ready, billed } = *stretch;
+        let Stretch { seconds, rate, load, working, ready, billed } = *stretch;
+        self.card.requests += rate * seconds;
         self.seconds += seconds;
         self.billed += f64::from(billed) * seconds;
         self.load += load * seconds;
@@ -175,26 +195,26 @@ impl Tally {
                 });
             }
         }
-        for verdict in tick.verdicts.iter().filter(|_| scored) {
-            card.ticks += 1;
-            for vote in &verdict.votes {
-                if card.members.iter().all(|it| it.name != vote.member) {
-                    let (name, part) = (vote.member.clone(), vote.part);
-                    card.members.push(MemberScore { name, part, ..MemberScore::default() });
-                }
-                card.members
-                    .iter_mut()
-                    .filter(|it| it.name == vote.member)
-                    .for_each(|it| it.add(vote));
+        tick.verdicts.iter().filter(|_| scored).for_each(|verdict| self.verdict(verdict));
+    }
+
+    pub fn verdict(&mut self, verdict: &Verdict) {
+        let card = &mut self.card;
+        card.ticks += 1;
+        for vote in &verdict.votes {
+            if card.members.iter().all(|it| it.name != vote.member) {
+                let (name, part) = (vote.member.clone(), vote.part);
+                card.members.push(MemberScore { name, part, ..MemberScore::default() });
             }
-            for ruling in &verdict.rules {
-                *card.rules.entry(ruling.rule).or_default() += 1;
-            }
-            if verdict.changes() {
-                let up = verdict.replicas > verdict.before;
-                *(if up { &mut card.scale_ups } else { &mut card.scale_downs }) += 1;
-                card.reversals += u64::from(self.last_was_up.replace(up) == Some(!up));
-            }
+            card.members.iter_mut().filter(|it| it.name == vote.member).for_each(|it| it.add(vote));
+        }
+        for ruling in &verdict.rules {
+            *card.rules.entry(ruling.rule).or_default() += 1;
+        }
+        if verdict.changes() {
+            let up = verdict.replicas > verdict.before;
+            *(if up { &mut card.scale_ups } else { &mut card.scale_downs }) += 1;
+            card.reversals += u64::from(self.last_was_up.replace(up) == Some(!up));
         }
     }
 
@@ -211,25 +231,18 @@ impl Tally {
         Scorecard { scale_events: card.scale_ups + card.scale_downs, fuel, ..card }
     }
 
-    pub fn finish(self, workload: &Workload, latencies: &Latencies) -> Scorecard {
-        let ratio = |part: f64, whole: f64| if whole > 0.0 { part / whole } else { 0.0 };
-        let millis = |quantile| latencies.quantile(quantile).map(|s| (s * 1e5).round() / 100.0);
-        let (card, replica_hours) = (self.decisions(), self.billed / 3600.0);
+    /// All but what became of the requests.
+    pub fn finish(&self, price_per_hour: f64) -> Scorecard {
+        let replica_hours = self.billed / 3600.0;
         Scorecard {
-            cost: replica_hours * workload.price_per_hour,
+            cost: replica_hours * price_per_hour,
             replica_hours,
             mean_replicas: ratio(self.billed, self.seconds),
             utilization: ratio(self.working, self.billed),
-            requests: self.load * workload.replica_rate(),
-            missed: latencies.missed(workload.latency_objective().as_secs_f64()),
-            timed_out: latencies.timed_out(),
             above_capacity: ratio(self.above_capacity, self.load),
-            p50_ms: millis(0.5),
-            p95_ms: millis(0.95),
-            p99_ms: millis(0.99),
             under_provisioned: ratio(self.seconds_under, self.seconds),
             over_provisioned: ratio(self.seconds_over, self.seconds),
-            ..card
+            ..self.decisions()
         }
     }
 }

@@ -2,9 +2,8 @@
 
 use serde::Serialize;
 use trimtab_core::text::shorten;
-use trimtab_core::{Span, Tick, Timestamp};
+use trimtab_core::{Span, Tick, Timestamp, Verdict};
 
-use super::erlang::mean_wait;
 use super::latency::Service;
 use super::queue::{Departure, Wait};
 use super::scorecard::{Stretch, replicas_for};
@@ -29,7 +28,7 @@ impl Decision {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default)]
 pub struct Column {
     /// In replicas' worth of work.
     pub peak_load: f64,
@@ -44,8 +43,15 @@ pub struct Column {
     pub decisions: Vec<Decision>,
     /// Changes and faults, kept or not.
     pub events: u32,
-    /// The longest mean wait, and its shape.
-    worst_wait: Option<(f64, Wait)>,
+    /// The longest mean latency, and its shape.
+    worst: Option<(f64, Wait, Service)>,
+}
+
+impl Column {
+    /// The 95th percentile of latency, in seconds, at its worst moment.
+    pub fn worst_p95(&self) -> Option<f64> {
+        self.worst.map(|(_, wait, service)| service.quantile(wait, 0.95))
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -54,19 +60,13 @@ pub struct Timeline {
     /// A whole number of ticks.
     pub width: Span,
     pub columns: Vec<Column>,
-    service: Service,
 }
 
 impl Timeline {
-    pub(super) fn new(start: Timestamp, length: Span, tick: Span, service: Service) -> Self {
+    pub(super) fn new(start: Timestamp, length: Span, tick: Span) -> Self {
         let width = tick.times(length.0.div_ceil(tick.0).div_ceil(MAX_COLUMNS).max(1));
         let columns = vec![Column::default(); length.0.div_ceil(width.0).max(1) as usize];
-        Self { start, width, columns, service }
-    }
-
-    /// The 95th percentile of latency, in seconds, at the column's worst moment.
-    pub fn worst_p95(&self, column: &Column) -> Option<f64> {
-        column.worst_wait.map(|(_, wait)| self.service.quantile(wait, 0.95))
+        Self { start, width, columns }
     }
 
     fn column(&mut self, at: Timestamp) -> &mut Column {
@@ -86,46 +86,41 @@ impl Timeline {
         column.most_billed = column.most_billed.max(stretch.billed);
     }
 
-    pub(super) fn departure(&mut self, at: Timestamp, Departure { count, wait }: Departure) {
-        if count <= 0.0 {
-            return;
-        }
-        let timeout = self.service.timeout;
+    pub(super) fn departure(&mut self, at: Timestamp, departure: Departure, service: Service) {
         let column = self.column(at);
-        column.requests += count;
-        let waited = match wait {
-            Wait::TimedOut => return column.timed_out += count,
-            Wait::Backlog(a, b) => (a.max(b), Wait::Backlog(a.max(b), a.max(b))),
-            Wait::ByChance { share, scale } => (share * mean_wait(scale, timeout), wait),
+        column.requests += departure.count;
+        let wait = match departure.wait {
+            Wait::TimedOut => return column.timed_out += departure.count,
+            Wait::Backlog(a, b) => Wait::Backlog(a.max(b), a.max(b)),
+            by_chance => by_chance,
         };
-        if column.worst_wait.is_none_or(|(worst, _)| waited.0 > worst) {
-            column.worst_wait = Some(waited);
+        let mean = service.mean(wait);
+        if column.worst.is_none_or(|(worst, ..)| mean > worst) {
+            column.worst = Some((mean, wait, service));
         }
     }
 
-    pub(super) fn tick(&mut self, tick: &Tick) {
+    pub(super) fn verdict(&mut self, tick: &Tick, verdict: &Verdict) {
         let column = self.column(tick.at);
-        for verdict in &tick.verdicts {
-            let fault = tick.fault().is_some();
-            let event = fault || verdict.changes();
-            if !event && !column.decisions.is_empty() {
-                continue;
-            }
-            if column.events == 0 {
-                column.decisions.clear();
-            }
-            column.events += u32::from(event);
-            let (before, after) = (verdict.before, verdict.replicas);
-            let mut reason = shorten(&verdict.explanation(), MAX_REASON_BYTES);
-            let others = verdict.votes.iter().filter(|vote| !vote.won);
-            reason.extend(others.map(|vote| format!("; {}", vote.headline())));
-            let kept = &mut column.decisions;
-            kept.push(Decision { at: tick.at, before, after, fault, reason });
-            if kept.len() > DECISIONS_KEPT
-                && let Some(least) = (0..kept.len()).min_by_key(|&index| kept[index].weight())
-            {
-                kept.remove(least);
-            }
+        let fault = tick.fault().is_some();
+        let event = fault || verdict.changes();
+        if !event && !column.decisions.is_empty() {
+            return;
+        }
+        if column.events == 0 {
+            column.decisions.clear();
+        }
+        column.events += u32::from(event);
+        let (before, after) = (verdict.before, verdict.replicas);
+        let mut reason = shorten(&verdict.explanation(), MAX_REASON_BYTES);
+        let others = verdict.votes.iter().filter(|vote| !vote.won);
+        reason.extend(others.map(|vote| format!("; {}", vote.headline())));
+        let kept = &mut column.decisions;
+        kept.push(Decision { at: tick.at, before, after, fault, reason });
+        if kept.len() > DECISIONS_KEPT
+            && let Some(least) = (0..kept.len()).min_by_key(|&index| kept[index].weight())
+        {
+            kept.remove(least);
         }
     }
 }

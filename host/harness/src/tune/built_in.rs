@@ -27,7 +27,7 @@ fn short(value: f64) -> f64 {
 fn rows(policy: &str, workload: &Workload, settings: &mut Settings) -> Option<Vec<Row>> {
     let concurrency = f64::from(workload.concurrency());
     Some(match policy {
-        "forecast" => vec![row("objective", "0.0001..0.2", 0.01)],
+        "forecast" | "inference" => vec![row("objective", "0.0001..0.2", 0.01)],
         "hpa" => hpa(settings),
         "knative" => vec![
             row("target_utilization_percentage", "10.0..100.0", 70),

@@ -22,6 +22,8 @@ pub enum Measure {
     Missed,
     AboveCapacity,
     TimedOut,
+    TtftMissed,
+    TbtMissed,
 }
 
 impl Measure {
@@ -30,6 +32,8 @@ impl Measure {
             Self::Missed => card.missed,
             Self::AboveCapacity => card.above_capacity,
             Self::TimedOut => card.timed_out,
+            Self::TtftMissed => card.tokens.map_or(0.0, |tokens| tokens.ttft_missed),
+            Self::TbtMissed => card.tokens.map_or(0.0, |tokens| tokens.tbt_missed),
         };
         Score { cost: card.cost, missed }
     }
@@ -40,6 +44,8 @@ impl Measure {
             Self::Missed => "of requests too slow or timed out",
             Self::AboveCapacity => "of load above ready capacity",
             Self::TimedOut => "of requests timed out",
+            Self::TtftMissed => "of requests with a late first token",
+            Self::TbtMissed => "of requests with too long between tokens",
         }
     }
 }
@@ -80,6 +86,11 @@ impl Study {
         measure: Measure,
         plan: Plan,
     ) -> Result<Self, Invalid> {
+        let has_llm = whole.targets().iter().any(|target| target.workload.llm.is_some());
+        let needs_llm = matches!(measure, Measure::TtftMissed | Measure::TbtMissed);
+        require(has_llm || !needs_llm, "--measure", || {
+            "only a workload with an `llm` has tokens".into()
+        })?;
         let (warm_up, tick) = (whole.workload().warm_up, whole.workload().tick);
         let ticks = (whole.length().0 - warm_up.0) / tick.0;
         let fitted = (ticks as f64 * share).round() as u64;
@@ -90,7 +101,8 @@ impl Study {
             )
         })?;
         let (earlier, later) = whole.split_at(Span(warm_up.0 + fitted * tick.0));
-        let loaded = earlier.trace().arrivals(warm_up.0 as i64, earlier.length().0 as i64) > 0.0;
+        let (from, until) = (warm_up.0 as i64, earlier.length().0 as i64);
+        let loaded = earlier.targets().iter().any(|it| it.trace.arrivals(from, until) > 0.0);
         require(loaded, "--fit", || "the earlier part of the trace has no load to fit".into())?;
         Ok(Self { whole, earlier, later, measure, plan })
     }
