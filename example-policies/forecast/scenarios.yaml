@@ -3,7 +3,7 @@ defaults:
   settings: { metric: rps, per_replica: 50 }
   targets:
     - name: web
-      desired: 20
+      desired: 21
       min: 0
       offer: { start_up: 2m }
       metrics:
@@ -13,20 +13,20 @@ scenarios:
   - name: a steady load gets what it needs, in cheap ticks
     steps:
       - expect:
-          replicas: 20
+          replicas: 21
           reason: [rps at 1000, forecast 1000 in 120 s, headroom, objective of 1%, at 50 a replica]
       - for: 20m
-        expect: { replicas: 20, max_fuel: 400000 }
+        expect: { replicas: 21, max_fuel: 400000 }
 
-  - name: a surprise is met at once, and its count outlasts a restart
+  - name: a surprise is met at once with room for its backlog, and that outlasts a restart
     steps:
       - for: 1m
       - metrics: { rps: 3000 }
-        expect: { replicas: 60..70, reason: forecast 3000 }
+        expect: { replicas: 90..100, reason: [forecast 3000, a backlog to clear] }
       - restart: true
         metrics: { rps: 1000 }
-        for: 2m
-        expect: { replicas: 60..70 }
+        for: 45s
+        expect: { replicas: 90..100 }
       - after: 10m
         expect: { replicas: 20..30 }
 
@@ -36,10 +36,10 @@ scenarios:
       - restart: 2m
         metrics: { rps: 100 }
         for: 45s
-        expect: { replicas: 20 }
+        expect: { replicas: 21 }
       - restart: 1h
         for: 45s
-        expect: { replicas: 20 }
+        expect: { replicas: 21 }
       - after: 30m
         expect: { replicas: ..10 }
 
@@ -47,7 +47,7 @@ scenarios:
     steps:
       - metrics: { rps: null }
         for: 30m
-        expect: { proposed: 20, unable: rps is missing }
+        expect: { proposed: 21, unable: rps is missing }
 
   - name: goes to zero and back
     steps:
@@ -102,6 +102,6 @@ scenarios:
               past: [{ for: 2d, values: [50, 41, 62, 55, 38, 47, 75, 52, 44, 58, 49, 36, 66] }]
     steps:
       - set: { settings: { objective: 0.2 } }
-        expect: { replicas: ..55 }
+        expect: { replicas: ..58 }
       - set: { settings: { objective: 0.001 } }
         expect: { replicas: 60..100 }

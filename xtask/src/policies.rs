@@ -14,6 +14,8 @@ use crate::tools::{self, WASM_TARGET, WasmRust};
 
 const HOMES: [&str; 2] = ["example-policies", "tests/policies"];
 const SDK: &str = "guest-sdk/rust";
+/// No policy itself, but a part of those that depend on it.
+const LIBRARY: &str = "example-policies/forecasting";
 const PROFILE: &str = "policy";
 
 #[derive(clap::Args)]
@@ -62,7 +64,7 @@ struct Policy {
     folder: PathBuf,
 }
 
-/// Every folder below [`HOMES`] with a `Cargo.toml`.
+/// Every folder below [`HOMES`] with a `Cargo.toml`, but the library.
 fn discover(root: &Path) -> Result<Vec<Policy>> {
     let mut policies = Vec::new();
     for home in HOMES.map(|home| root.join(home)) {
@@ -76,6 +78,7 @@ fn discover(root: &Path) -> Result<Vec<Policy>> {
             }
         }
     }
+    policies.retain(|policy| policy.folder != root.join(LIBRARY));
     policies.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(policies)
 }
@@ -115,10 +118,12 @@ impl Policy {
         Ok(read_text(&hash)? == stamp(&self.source_hash(root)?, &fs::read(wasm)?))
     }
 
-    /// Covers the policy, the SDK, the contract and the build profile, but no tests.
+    /// Covers the policy, its libraries, the contract and the build profile, but no tests.
     fn source_hash(&self, root: &Path) -> Result<String> {
         let mut paths = vec![root.join("wit/policy.wit")];
-        for package in [&self.folder, &root.join(SDK)] {
+        let uses_library = read_text(&self.folder.join("Cargo.toml"))?.contains("../forecasting");
+        let library = uses_library.then(|| root.join(LIBRARY));
+        for package in [self.folder.clone(), root.join(SDK)].into_iter().chain(library) {
             paths.extend([package.join("Cargo.toml"), package.join("src")]);
         }
         let mut hash = Sha256::new();
@@ -263,13 +268,15 @@ mod tests {
             ("example-policies/a/Cargo.toml", true),
             ("example-policies/a/src/deep/mod.rs", true),
             ("example-policies/a/src/tests.rs", false),
+            ("example-policies/forecasting/Cargo.toml", true),
+            ("example-policies/forecasting/src/lib.rs", true),
             ("example-policies/a/README.md", false),
             ("example-policies/a/policy.wasm", true),
             ("tests/policies/python/policy.py", false),
         ];
         let root = tempfile::tempdir().unwrap();
         let root = root.path();
-        let original = b"[profile.policy]\n";
+        let original = b"# ../forecasting\n[profile.policy]\n";
         files.iter().for_each(|(file, _)| write(&root.join(file), original).unwrap());
         let [policy] = &discover(root).unwrap()[..] else { panic!("expected one policy") };
         assert!(!policy.is_current(root).unwrap());

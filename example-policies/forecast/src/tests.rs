@@ -1,11 +1,12 @@
-use std::collections::VecDeque;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
+use forecasting::model::{DAY, HOUR, MINUTE};
+use forecasting::seconds;
 use trimtab_sdk::testing::{Outcome, TestScaler};
 use trimtab_sdk::{Offer, ScaleEvent};
 
 use super::*;
-use crate::model::{DAY, MINUTE, Model};
 
 const TICK: Duration = Duration::from_secs(15);
 const ONE_MINUTE: Duration = Duration::from_secs(60);
@@ -19,7 +20,7 @@ fn scaler(settings: &str, replicas: u32) -> TestScaler<Forecast> {
 
 /// A target that has had `load` for six hours.
 fn steady(settings: &str, load: u32) -> TestScaler<Forecast> {
-    let mut scaler = scaler(settings, load);
+    let mut scaler = scaler(settings, load + 1);
     scaler.target("web").series("load", ONE_MINUTE, [load.into(); 360]);
     scaler
 }
@@ -31,15 +32,6 @@ fn tick(scaler: &mut TestScaler<Forecast>, load: f64) -> Outcome {
 
 fn under<const N: usize>(scaler: &mut TestScaler<Forecast>, load: f64) -> [u32; N] {
     [(); N].map(|()| tick(scaler, load).replicas("web"))
-}
-
-/// Uniform from 0 to 1, and the same within each minute.
-fn noise(time: f64) -> f64 {
-    let mut bits = ((time / MINUTE) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    for shift in [30, 27] {
-        bits = (bits ^ bits >> shift).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    }
-    (bits >> 11) as f64 / (1_u64 << 53) as f64
 }
 
 /// 100 from 09:00 to 17:00, and otherwise 10.
@@ -54,76 +46,6 @@ fn backfill(scaler: &mut TestScaler<Forecast>, days: u32, load: fn(f64) -> f64) 
     scaler.target("web").series("load", ONE_MINUTE, past);
 }
 
-/// Runs the model alone, a minute at a time, on replicas that take two to start. Returns each day's
-/// mean count and missed share.
-fn days(count: usize, objective: f64, load: impl Fn(f64) -> f64) -> Vec<(f64, f64)> {
-    let (mut model, mut asked) = (Model::default(), VecDeque::from([0.0_f64; 3]));
-    let day = |day: usize| {
-        let (mut billed, mut offered, mut missed) = (0.0, 0.0, 0.0);
-        for minute in 0..1440 {
-            let now = (day * 1440 + minute) as f64 * MINUTE;
-            let (load, ready) = (load(now), asked.iter().copied().fold(f64::MAX, f64::min));
-            let step = Step { now, load, ready: Some(ready), tick: MINUTE, lead: 180.0, objective };
-            let plan = model.step(step, &|_| Vec::new());
-            let count = asked[2].min(plan.worth_keeping).max(plan.wanted);
-            asked.pop_front();
-            asked.push_back(count);
-            billed += count / 1440.0;
-            offered += load;
-            missed += (load - ready).max(0.0);
-        }
-        (billed, missed / offered)
-    };
-    (0..count).map(day).collect()
-}
-
-fn mean(days: &[(f64, f64)]) -> (f64, f64) {
-    let count = days.len() as f64;
-    days.iter().fold((0.0, 0.0), |sum, day| (sum.0 + day.0 / count, sum.1 + day.1 / count))
-}
-
-fn noisy(time: f64) -> f64 {
-    40.0 - 10.0 * (1.0 - noise(time)).ln()
-}
-
-#[test]
-fn it_misses_a_little_less_than_each_objective_allows() {
-    let costs = [0.05, 0.01, 0.002].map(|objective| {
-        let (cost, missed) = mean(&days(10, objective, noisy)[3..]);
-        assert!((0.5 * objective..objective).contains(&missed), "{missed} for {objective}");
-        cost
-    });
-    assert!(costs[0] + 10.0 < costs[1] && costs[1] + 10.0 < costs[2], "{costs:?}");
-}
-
-#[test]
-fn one_great_spike_is_not_paid_for_in_the_weeks_after() {
-    let spike = 7.0 * DAY..7.0 * DAY + 20.0 * MINUTE;
-    let days = days(14, 0.01, |time| noisy(time) * if spike.contains(&time) { 50.0 } else { 1.0 });
-    let (before, after) = (mean(&days[4..7]).0, mean(&days[9..]).0);
-    assert!(after < 1.2 * before, "{before} then {after}");
-}
-
-#[test]
-fn bursts_from_nothing_get_little_more_than_their_height() {
-    let burst = |time: f64| if noise(time / 10.0) < 0.15 { 90.0 + 10.0 * noise(time) } else { 0.0 };
-    let (cost, missed) = mean(&days(10, 0.01, burst)[5..]);
-    assert!(cost < 130.0 && missed < 0.01, "{cost}, {missed}");
-}
-
-#[test]
-fn a_small_fleet_is_rounded_up_when_the_objective_needs_it() {
-    assert_eq!(days(3, 0.01, |_| 10.2)[2].1, 0.0);
-    assert!(days(3, 0.05, |_| 10.2)[2].0 < 10.01);
-}
-
-#[test]
-fn headroom_follows_the_load_down() {
-    let days = days(8, 0.01, |time| noisy(time) * if time < 5.0 * DAY { 10.0 } else { 1.0 });
-    let (before, after) = (days[4].0, mean(&days[6..]));
-    assert!(after.0 < 0.125 * before && after.1 < 0.015, "{before} then {after:?}");
-}
-
 #[test]
 fn with_no_history_it_keeps_headroom_and_waits_before_it_shrinks() {
     assert!((105..=125).contains(&under::<1>(&mut scaler("{}", 1), 100.0)[0]));
@@ -133,18 +55,18 @@ fn with_no_history_it_keeps_headroom_and_waits_before_it_shrinks() {
 }
 
 #[test]
-fn a_constant_load_gets_just_what_it_needs_at_any_tick() {
+fn a_constant_load_gets_a_replica_to_spare_at_any_tick() {
     for tick_s in [1, 15, 600] {
         let mut scaler = steady("{}", 40);
         scaler.set_tick(Duration::from_secs(tick_s));
-        assert_eq!(under(&mut scaler, 40.0), [40; 100], "at {tick_s} s");
+        assert_eq!(under(&mut scaler, 40.0), [41; 100], "at {tick_s} s");
     }
 }
 
 #[test]
 fn a_surprise_is_met_at_once_even_where_load_usually_falls_back() {
     let mut scaler = scaler("{}", 70);
-    backfill(&mut scaler, 1, noisy);
+    backfill(&mut scaler, 1, |time| 50.0 + 12.0 * ((time / MINUTE).powi(2) % 997.0).sin());
     let usual = tick(&mut scaler, 75.0);
     assert!(usual.replicas("web") < 80, "{usual:?}");
     let outcome = tick(&mut scaler, 300.0);
@@ -155,17 +77,17 @@ fn a_surprise_is_met_at_once_even_where_load_usually_falls_back() {
 #[test]
 fn a_short_dip_removes_nothing() {
     let mut scaler = steady("{}", 40);
-    assert_eq!(under(&mut scaler, 0.0), [40; 3]);
+    assert_eq!(under(&mut scaler, 0.0), [41; 3]);
     assert!(under::<1>(&mut scaler, 40.0)[0] >= 40);
 }
 
 #[test]
 fn a_missing_or_negative_metric_holds_and_restarts_the_delay() {
     let mut scaler = steady("{}", 40);
-    assert_eq!(under(&mut scaler, 10.0), [40; 3]);
+    assert_eq!(under(&mut scaler, 10.0), [41; 3]);
     assert_eq!(tick(&mut scaler, f64::NAN).reason("web"), "holding: load is missing");
     assert_eq!(tick(&mut scaler, -1.0).reason("web"), "holding: load is negative");
-    assert_eq!(under(&mut scaler, 10.0), [40; 3]);
+    assert_eq!(under(&mut scaler, 10.0), [41; 3]);
     assert!(under::<1>(&mut scaler, 10.0)[0] < 40);
 }
 
@@ -240,7 +162,9 @@ fn it_goes_on_after_a_gap_or_a_clock_that_steps_back() {
 #[test]
 fn foreign_state_is_replaced_by_what_the_series_teaches() {
     let expected = tick(&mut steady("{}", 40), 44.0).proposals;
-    let length = Memory::default().save().len();
+    let mut used = steady("{}", 40);
+    tick(&mut used, 44.0);
+    let length = used.state()["web"].len();
     for text in ["not base64".to_owned(), "AAAA".to_owned(), "/".repeat(length)] {
         let mut scaler = steady("{}", 40);
         scaler.set_state(&BTreeMap::from([("web", text), ("gone", String::new())]));
@@ -269,7 +193,7 @@ fn any_number_of_targets_is_scaled_within_the_limit_on_state() {
     }
     let outcome = scaler.tick().unwrap();
     for index in 1..=40 {
-        assert!((10 * index..13 * index).contains(&outcome.replicas(&name(index))), "{index}");
+        assert!((10 * index..=13 * index).contains(&outcome.replicas(&name(index))), "{index}");
     }
     assert!(outcome.reason(&name(25)).contains("first 24 targets"));
     let size: usize = scaler.state().iter().map(|(name, text)| name.len() + text.len() + 6).sum();
@@ -277,15 +201,22 @@ fn any_number_of_targets_is_scaled_within_the_limit_on_state() {
 }
 
 #[test]
-fn misses_count_only_under_its_own_counts() {
-    let (mut scaler, mut readiness) = (scaler("{}", 10), fleet::Readiness::default());
-    for (now, desired, proposal) in
-        [(1.0, 10, 10.0), (2.0, 10, 8.0), (3.0, 8, 30.0), (4.0, 9, 30.0)]
-    {
-        readiness.note(now, scaler.target("web").replicas(desired).get(), proposal);
-    }
-    let ready = [0.5, 1.5, 2.5, 3.5, 4.5].map(|time| readiness.at(time));
-    assert_eq!(ready, [None, None, Some(8.0), Some(8.0), None]);
+fn a_backlog_gets_replicas_to_clear_it_and_they_go_afterwards() {
+    let mut scaler = steady("{}", 40);
+    under::<8>(&mut scaler, 40.0);
+    let outcome = tick(&mut scaler, 50.0);
+    assert!(outcome.reason("web").contains("a backlog to clear"), "{outcome:?}");
+    assert!(outcome.replicas("web") > 65, "{outcome:?}");
+    assert!(under::<40>(&mut scaler, 50.0)[39] < 58);
+}
+
+#[test]
+fn a_late_metric_in_percent_degrades_the_scaler_and_the_load_is_still_followed() {
+    let mut scaler = steady("{}", 40);
+    scaler.target("web").metric("late", 12.0);
+    let outcome = tick(&mut scaler, 80.0);
+    assert_eq!(outcome.unable("web"), Some("late is 12, but must be a share from 0 to 1"));
+    assert!(outcome.replicas("web") > 80);
 }
 
 #[test]
@@ -294,6 +225,7 @@ fn bad_settings_are_refused_by_name() {
         ("objective", "1"),
         ("objective", "0"),
         ("metric", r#""""#),
+        ("late_metric", r#""""#),
         ("per_replica", "0"),
         ("start_up_s", "-1"),
         ("scale_down_delay_s", "1e9"),

@@ -7,8 +7,16 @@ macro_rules! builtins {
 }
 
 /// A `const` would be copied into every crate that lists the names.
-static BUILTINS: &[(&str, &[u8])] =
-    builtins!["forecast", "formula", "hpa", "knative", "node-mix", "ray-serve", "steps"];
+static BUILTINS: &[(&str, &[u8])] = builtins![
+    "forecast",
+    "formula",
+    "hpa",
+    "inference",
+    "knative",
+    "node-mix",
+    "ray-serve",
+    "steps"
+];
 
 pub fn names() -> impl Iterator<Item = &'static str> {
     BUILTINS.iter().map(|(name, _)| *name)

@@ -42,6 +42,8 @@ pub struct Tokens {
 
 /// A running request is more likely a long one, so it is further than half of the mean output on.
 const GENERATED_SHARE: f64 = 0.8;
+/// Near a full cache, prompts no longer fit, and requests are preempted and computed again.
+const USABLE_CACHE: f64 = 0.85;
 /// A latency needs some scale, even where there is nothing to prefill.
 const LEAST_TIME: f64 = 1e-4;
 
@@ -58,7 +60,7 @@ impl Server {
     }
 
     fn batch_limit(&self, mix: Mix) -> f64 {
-        self.max_batch.min(self.cache / Self::cached(mix)).floor().max(1.0)
+        self.max_batch.min(USABLE_CACHE * self.cache / Self::cached(mix)).floor().max(1.0)
     }
 
     fn time_per_request(&self, mix: Mix) -> f64 {

@@ -1,16 +1,20 @@
 //! All that the policy learns about one target's load. It makes no queries of its own.
 //! Load is in replicas' worth, and times are in seconds.
 
-mod algebra;
+pub mod algebra;
 mod budget;
 pub mod pack;
 mod predictor;
 pub mod season;
+mod service;
+#[cfg(test)]
+mod tests;
 
 use budget::{Budget, Served};
 use pack::{Packed, Visitor};
 use predictor::{Prediction, Predictor};
 use season::{Past, Season};
+use service::Service;
 
 pub const MINUTE: f64 = 60.0;
 pub const HOUR: f64 = 60.0 * MINUTE;
@@ -20,25 +24,23 @@ pub const DAY: f64 = 24.0 * HOUR;
 const WAITING: usize = 4;
 /// Lessons are no closer than this, however short the tick.
 const LEAST_GAP: f64 = 15.0;
-/// Replicas are kept while they are within this much of being wanted, as a share of the headroom
-/// plus a part of one replica: one that is removed takes a billed start-up to get back.
-const SLACK: f64 = 0.15;
-const SLACK_REPLICAS: f64 = 0.3;
+/// Replicas are kept while they are within this part of one of being wanted, or less in a small
+/// fleet: one that is removed takes a billed start-up to get back.
+const SLACK: f64 = 0.3;
 /// Between two steps, short of a gap. A replay ends up to two minutes before the present.
 const LONGEST_PAUSE: f64 = 3.0 * MINUTE;
-
-/// The nearest whole count, unless rounding down would alone miss four times the objective.
-fn replicas_for(forecast: f64, headroom: f64, objective: f64) -> f64 {
-    (forecast + headroom + 0.5).floor().max((forecast * (1.0 - 4.0 * objective)).ceil())
-}
 
 /// One reading of the load, and the terms on which to plan from it.
 #[derive(Clone, Copy)]
 pub struct Step {
+    /// The middle of the time that the reading covers.
     pub now: f64,
     pub load: f64,
     /// The replicas that were ready for that load, if the count was the policy's own.
     pub ready: Option<f64>,
+    /// As in [`Demand`](crate::Demand).
+    pub backlog: Option<f64>,
+    pub late: Option<f64>,
     /// The usual time between steps.
     pub tick: f64,
     /// How long until a reading shows the load that a replica asked for now will first meet.
@@ -50,6 +52,8 @@ pub struct Step {
 pub struct Plan {
     pub forecast: f64,
     pub headroom: f64,
+    /// More than that is wanted, to clear a backlog.
+    pub clearing: bool,
     pub surprised: bool,
     /// The load went unseen for a while before this step.
     pub after_gap: bool,
@@ -74,6 +78,7 @@ pub struct Model {
     season: Season,
     predictor: Predictor,
     budget: Budget,
+    service: Service,
     waiting: [Waiting; WAITING],
     /// The seconds until the next forecast is kept to learn from, and a number that varies them.
     until_next: f64,
@@ -85,14 +90,16 @@ pub struct Model {
 
 impl Packed for Model {
     fn visit(&mut self, visitor: &mut impl Visitor) {
-        visitor.doubles([&mut self.age, &mut self.last_step, &mut self.until_next]);
-        visitor.doubles([&mut self.dither, &mut self.untaught]);
-        visitor.doubles([&mut self.served.load, &mut self.served.missed]);
+        visitor.doubles([&mut self.age, &mut self.last_step]);
+        visitor.each_single([&mut self.until_next, &mut self.dither, &mut self.untaught]);
+        visitor.each_single([&mut self.served.load, &mut self.served.late]);
+        self.service.visit(visitor);
         self.season.visit(visitor);
         self.predictor.visit(visitor);
         self.budget.visit(visitor);
         for waiting in &mut self.waiting {
-            visitor.doubles([&mut waiting.lead, &mut waiting.made]);
+            visitor.each_single([&mut waiting.lead]);
+            visitor.double(&mut waiting.made);
             waiting.prediction.visit(visitor);
         }
     }
@@ -109,7 +116,7 @@ impl Model {
         // One reading is no evidence for the whole of a gap.
         let elapsed = since_last.min(2.0 * tick);
         self.predictor.observe(load, since_last, elapsed, self.age);
-        self.budget.aim_at(objective);
+        self.budget.aim_at(objective, &self.service);
         self.learn(step, elapsed);
         (self.last_step, self.age) = (now, self.age + elapsed);
 
@@ -119,40 +126,46 @@ impl Model {
 
         let outlook = prediction.outlook;
         let (forecast, headroom) = (outlook.forecast, outlook.headroom(self.budget.caution));
-        let with_slack = headroom * (1.0 + SLACK) + SLACK_REPLICAS;
+        let (need, to_clear) = ((forecast + headroom).max(0.0), self.service.to_clear(step));
+        let wanted = self.service.replicas_for(need.max(to_clear));
         Plan {
             forecast,
             headroom: headroom.max(0.0),
+            clearing: wanted > self.service.replicas_for(need),
             surprised: outlook.surprised(),
             after_gap: since_last > LONGEST_PAUSE.max(4.0 * tick),
-            wanted: replicas_for(forecast, headroom, objective),
-            worth_keeping: replicas_for(forecast, with_slack, objective).max(replicas_for(
-                load,
-                headroom.min(0.0),
-                objective,
-            )),
+            wanted,
+            worth_keeping: wanted
+                .max(self.service.replicas_for(load.max(need + SLACK.min(0.05 * need)))),
         }
     }
 
     /// Learns from the forecasts whose time has come.
-    fn learn(&mut self, Step { now, load, ready, tick, .. }: Step, elapsed: f64) {
+    fn learn(&mut self, step: Step, elapsed: f64) {
+        let Step { now, load, tick, .. } = step;
         self.untaught += elapsed;
-        if let Some(ready) = ready {
+        if let Some(late) = self.service.observe(step, elapsed) {
             self.served.load += load * elapsed / DAY;
-            self.served.missed += (load - ready).max(0.0) * elapsed / DAY;
+            self.served.late += late * load * elapsed / DAY;
         }
         for waiting in self.waiting.iter_mut().filter(|waiting| waiting.lead > 0.0) {
-            let late = now - waiting.made - waiting.lead;
-            if now >= waiting.made && late < -0.5 * tick {
+            let overdue = now - waiting.made - waiting.lead;
+            if now >= waiting.made && overdue < -0.5 * tick {
                 continue;
             }
             let lead = std::mem::take(&mut waiting.lead);
             // Otherwise there was a gap, or the clock stepped back.
-            if now > waiting.made && late <= 2.0 * tick && self.untaught > 0.0 {
+            if now > waiting.made && overdue <= 2.0 * tick && self.untaught > 0.0 {
                 let (elapsed, served) =
                     (std::mem::take(&mut self.untaught), std::mem::take(&mut self.served));
                 self.predictor.learn(&waiting.prediction, load, elapsed, lead);
-                self.budget.learn(&waiting.prediction.outlook, load, elapsed, served);
+                self.budget.learn(
+                    &waiting.prediction.outlook,
+                    load,
+                    elapsed,
+                    served,
+                    &self.service,
+                );
             }
         }
     }

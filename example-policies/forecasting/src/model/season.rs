@@ -46,7 +46,7 @@ impl Packed for Season {
     fn visit(&mut self, visitor: &mut impl Visitor) {
         visitor.doubles(self.slots.each_mut());
         for Cycle { step, drift, level, known } in &mut self.cycles {
-            visitor.doubles([step, drift, level, known]);
+            visitor.each_single([step, drift, level, known]);
         }
     }
 }

@@ -7,7 +7,7 @@ use trimtab_sdk::{Stat, Target, Timestamp};
 
 use crate::model::MINUTE;
 use crate::model::season::{self, SLOT};
-use crate::settings::Settings;
+use crate::terms::Terms;
 
 /// Start-ups are measured on the rises in this long before the latest.
 const RISES: Duration = Duration::from_secs(30 * MINUTE as u64);
@@ -23,25 +23,38 @@ fn timestamp(seconds: f64) -> Timestamp {
 #[derive(Clone, Copy)]
 pub struct Past<'a> {
     pub target: &'a Target,
-    pub settings: &'a Settings,
+    pub terms: Terms,
+    pub series: &'a [(&'a str, f64)],
 }
 
 impl Past<'_> {
     /// Load far beyond `max` calls for nothing more, and a wild reading would take long to fade.
-    pub fn load(&self, value: f64) -> f64 {
-        (value / self.settings.per_replica).min(4.0 * f64::from(self.target.max.max(1)))
+    pub fn bounded(&self, load: f64) -> f64 {
+        load.min(4.0 * f64::from(self.target.max.max(1)))
     }
 
-    /// The mean load of each whole `step` that has one, by the time of its middle.
+    /// The mean load of each whole `step` that every series has, by the time of its middle.
     pub fn loads(&self, times: Range<f64>, step: f64) -> Vec<(f64, f64)> {
-        let samples = self.target.series_between(
-            &self.settings.metric,
-            timestamp(times.start.min(times.end))..timestamp(times.end),
-            Duration::from_secs(step as u64),
-            Stat::Mean,
-        );
-        let sound = samples.into_iter().filter(|sample| sample.value >= 0.0);
-        sound.map(|sample| (seconds(sample.at) + step / 2.0, self.load(sample.value))).collect()
+        let part = |(metric, weight): &(&str, f64)| {
+            let samples = self.target.series_between(
+                metric,
+                timestamp(times.start.min(times.end))..timestamp(times.end),
+                Duration::from_secs(step as u64),
+                Stat::Mean,
+            );
+            let sound = samples.into_iter().filter(|sample| sample.value >= 0.0);
+            Vec::from_iter(sound.map(|it| (seconds(it.at) + step / 2.0, weight * it.value)))
+        };
+        let add = |mut sum: Vec<(f64, f64)>, part: Vec<(f64, f64)>| {
+            sum.retain_mut(|(at, load)| {
+                let found = part.binary_search_by(|(other, _)| other.total_cmp(at));
+                found.map(|index| *load += part[index].1).is_ok()
+            });
+            sum
+        };
+        let mut loads = self.series.iter().map(part).reduce(add).unwrap_or_default();
+        loads.iter_mut().for_each(|(_, load)| *load = self.bounded(*load));
+        loads
     }
 
     pub fn slots(&self, slots: RangeInclusive<i64>) -> Vec<(i64, f64)> {

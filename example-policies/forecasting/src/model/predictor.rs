@@ -8,6 +8,8 @@
 //! load until the next, so a simulation would reward dropping all headroom between rows. Real load
 //! keeps changing, and a source that is slow to update looks just like such a trace.
 
+use std::ops::Range;
+
 use super::algebra::{Moments, blend, dot, share};
 use super::pack::{Packed, Visitor};
 use super::season::Season;
@@ -21,7 +23,12 @@ const ERRORS: [f64; 3] = [10.0 * MINUTE, 2.0 * HOUR, USUAL_MEMORY];
 const FORECAST_MEMORY: f64 = 14.0 * DAY;
 const SPREAD_MEMORY: f64 = 7.0 * DAY;
 const FORECAST_INPUTS: usize = 12;
-const SPREAD_INPUTS: usize = 8;
+const SPREAD_INPUTS: usize = 9;
+/// The forecast's inputs that come from the daily cycle, and from the weekly.
+const CYCLE_INPUTS: [Range<usize>; 2] = [6..9, 9..12];
+/// The weights take days to learn that a cycle has stopped. Within this long it is doubted.
+const DOUBT_MEMORY: f64 = 6.0 * HOUR;
+const DOUBT_RIDGE: f64 = 0.02;
 
 /// The share of errors that should be below the spread.
 const SPREAD_COVERS: f64 = 0.97;
@@ -33,7 +40,9 @@ const OUTLIER: f64 = 3.0;
 const SURPRISE: f64 = 5.0;
 /// Headroom of more than this many spreads is for shocks, of which recent errors say little.
 /// Shocks come in calm periods too, so sizing all headroom by the spread costs more on spiky load.
-const ORDINARY: f64 = 2.0;
+const ORDINARY: f64 = 2.5;
+/// Even ordinary headroom follows the size of shocks by this power, and the spread by the rest.
+const STEADINESS: f64 = 0.2;
 /// Near the record load, a shock may still add this share of the forecast.
 const GROWTH_IN_SHOCK: f64 = 0.5;
 /// The memories of the highest load.
@@ -60,7 +69,8 @@ pub struct Outlook {
     expected: f64,
     pub forecast: f64,
     spread: f64,
-    /// The unit of headroom for shocks, and the most that any shock is expected to add.
+    /// The units of ordinary headroom and of that for shocks, and the most that any shock may add.
+    unit: f64,
     shock: f64,
     worst_shock: f64,
 }
@@ -70,12 +80,8 @@ impl Outlook {
         self.forecast > self.expected
     }
 
-    /// A caution below 0 only rounds down more readily: it is a part of one replica.
     pub fn headroom(&self, caution: f64) -> f64 {
-        if caution < 0.0 {
-            return caution.max(-0.45);
-        }
-        let ordinary = caution.min(ORDINARY) * self.spread.max(LEAST_SPREAD);
+        let ordinary = caution.min(ORDINARY) * self.unit;
         let with_shocks = ordinary + (caution - ORDINARY).max(0.0) * self.shock;
         // Without this cap, bursts from zero load cost many times what a reactive policy pays.
         with_shocks.min(self.worst_shock.max(1.0))
@@ -88,16 +94,20 @@ pub struct Prediction {
     pub outlook: Outlook,
     /// The size of error to expect. Examples are divided by it, so that all count alike.
     scale: f64,
+    /// What each cycle would add if it were not doubted, and what would then be expected.
+    by_cycle: [f64; 2],
+    undoubted: f64,
     forecast_inputs: [f64; FORECAST_INPUTS],
     spread_inputs: [f64; SPREAD_INPUTS],
 }
 
 impl Packed for Prediction {
     fn visit(&mut self, visitor: &mut impl Visitor) {
-        let Outlook { load, expected, forecast, spread, shock, worst_shock } = &mut self.outlook;
-        for number in [load, expected, forecast, spread, shock, worst_shock, &mut self.scale] {
-            visitor.singles(std::slice::from_mut(number));
-        }
+        let Outlook { load, expected, forecast, spread, unit, shock, worst_shock } =
+            &mut self.outlook;
+        visitor.each_single([load, expected, forecast, spread, unit, shock, worst_shock]);
+        visitor.each_single([&mut self.scale, &mut self.undoubted]);
+        visitor.singles(&mut self.by_cycle);
         visitor.singles(&mut self.forecast_inputs);
         visitor.singles(&mut self.spread_inputs);
     }
@@ -117,6 +127,8 @@ pub struct Predictor {
     forecast_moments: Moments<FORECAST_INPUTS>,
     forecast_products: [f64; FORECAST_INPUTS],
     forecast_weights: [f64; FORECAST_INPUTS],
+    /// For each cycle, running means of what it added times the error, and times itself.
+    cycle_errors: [[f64; 2]; 2],
     /// Quantile regression for the error.
     spread_moments: Moments<SPREAD_INPUTS>,
     spread_weights: [f64; SPREAD_INPUTS],
@@ -124,7 +136,8 @@ pub struct Predictor {
 
 impl Packed for Predictor {
     fn visit(&mut self, visitor: &mut impl Visitor) {
-        visitor.doubles(self.levels.each_mut());
+        visitor.singles(&mut self.levels);
+        visitor.singles(self.cycle_errors.as_flattened_mut());
         visitor.doubles(self.errors.each_mut());
         visitor.doubles(self.peaks.each_mut());
         visitor.doubles([&mut self.usual_load, &mut self.usual_peak, &mut self.taught]);
@@ -180,7 +193,12 @@ impl Predictor {
             weekly.drift,
             weekly.known * (weekly.level - load),
         ];
-        let expected = (load + dot(&self.forecast_weights, &forecast_inputs)).max(0.0);
+        let by_cycle =
+            CYCLE_INPUTS.map(|it| dot(&self.forecast_weights[it.clone()], &forecast_inputs[it]));
+        let undoubted = load + dot(&self.forecast_weights, &forecast_inputs);
+        let doubts =
+            self.cycle_errors.map(|[error, size]| (-error / (size + DOUBT_RIDGE)).clamp(0.0, 1.0));
+        let expected = (undoubted - dot(&doubts, &by_cycle)).max(0.0);
 
         let [recent, lately, usually] = self.errors.map(|error| error + 1e-3 * usual);
         let by_size = |load: f64| (load / usual - 1.0).min(WILDEST_ERROR) * usually;
@@ -193,6 +211,7 @@ impl Predictor {
             by_size(expected),
             by_size(d),
             daily.known * by_size(daily.level),
+            (1.0 - doubts[0]) * daily.step.abs() + (1.0 - doubts[1]) * weekly.step.abs(),
         ];
         let spread = dot(&self.spread_weights, &spread_inputs)
             .min(WIDEST_SPREAD * recent.max(lately))
@@ -202,13 +221,16 @@ impl Predictor {
         // this is the power between them.
         let size = 0.1 + 0.9 * load.max(expected) / usual;
         let shock = 2.0 * usually * (size * size.sqrt()).sqrt();
+        let unit = (spread * (shock / spread).powf(STEADINESS)).max(LEAST_SPREAD);
         let surprising = load > expected + SURPRISE * recent.max(lately) + LEAST_SPREAD;
         let forecast = if surprising { load } else { expected };
         // The next record may outdo the last by as much as that outdid the usual peak.
         let record = self.peaks[1] * self.peaks[1] / self.usual_peak.max(1e-3);
         let worst_shock = (record - forecast).max(GROWTH_IN_SHOCK * forecast);
         Prediction {
-            outlook: Outlook { load, expected, forecast, spread, shock, worst_shock },
+            outlook: Outlook { load, expected, forecast, spread, unit, shock, worst_shock },
+            by_cycle,
+            undoubted,
             scale: 0.5 * usually + 0.25 * (recent + lately) + 0.15 * (load - b).abs(),
             forecast_inputs,
             spread_inputs,
@@ -224,11 +246,17 @@ impl Predictor {
             let size = error.abs().min(WILDEST_ERROR * (*mean + least));
             blend(mean, size, share(elapsed, memory.min(self.taught + EVIDENCE)));
         }
+        for ([error, size], added) in self.cycle_errors.iter_mut().zip(prediction.by_cycle) {
+            let (unit, recent) = (scale.max(added.abs() / OUTLIER), share(elapsed, DOUBT_MEMORY));
+            let miss = ((actual - prediction.undoubted) / unit).clamp(-OUTLIER, OUTLIER);
+            blend(error, added / unit * miss, recent);
+            blend(size, (added / unit).powi(2), recent);
+        }
         let weight_in_fit = share(elapsed, FORECAST_MEMORY.min(self.taught));
         let before = self.taught;
         self.taught += elapsed;
         let unit = lead.max(EVIDENCE);
-        let doubt = unit / self.taught;
+        let youth = unit / self.taught;
 
         let inputs = prediction.forecast_inputs.map(|input| input / scale);
         let weight = (OUTLIER * scale / error.abs()).min(1.0);
@@ -239,14 +267,14 @@ impl Predictor {
         // The weights move slowly, and solving for them is the dearest step.
         if (before / EVIDENCE).floor() != (self.taught / EVIDENCE).floor() {
             let weights =
-                self.forecast_moments.solve(FORECAST_RIDGE + doubt, &self.forecast_products);
+                self.forecast_moments.solve(FORECAST_RIDGE + youth, &self.forecast_products);
             self.forecast_weights = weights.map(|weight| weight.clamp(-3.0, 3.0));
         }
 
         // A natural-gradient step on the pinball loss, in which a spike counts as just one miss.
         let inputs = prediction.spread_inputs.map(|input| input / scale);
         self.spread_moments.add(&inputs, 1.0, weight_in_fit);
-        let direction = self.spread_moments.solve(SPREAD_RIDGE + doubt, &inputs);
+        let direction = self.spread_moments.solve(SPREAD_RIDGE + youth, &inputs);
         let pull =
             if error > outlook.spread { SPREAD_COVERS / (1.0 - SPREAD_COVERS) } else { -1.0 };
         let rate = 1.5 * share(elapsed, SPREAD_MEMORY.min(0.5 * self.taught + 25.0 * unit));

@@ -9,6 +9,10 @@ pub trait Visitor {
     fn doubles<const N: usize>(&mut self, numbers: [&mut f64; N]) {
         numbers.into_iter().for_each(|number| self.double(number));
     }
+
+    fn each_single<const N: usize>(&mut self, numbers: [&mut f64; N]) {
+        numbers.into_iter().for_each(|number| self.singles(std::slice::from_mut(number)));
+    }
 }
 
 pub trait Packed: Default {

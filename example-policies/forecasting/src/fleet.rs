@@ -1,11 +1,9 @@
 //! What the policy keeps track of about a target's replicas. Times are in seconds.
 
-use trimtab_sdk::Target;
-
 use crate::model::Plan;
 use crate::model::pack::{Packed, Visitor};
 use crate::past::Past;
-use crate::settings::LONGEST_START_UP;
+use crate::terms::LONGEST_START_UP;
 
 /// Until a start-up has been seen.
 const ASSUMED_START_UP: f64 = 60.0;
@@ -28,7 +26,7 @@ impl StartUp {
     pub fn update(&mut self, past: Past, now: f64) {
         let offered = || Some(past.target.next_replica().start_up?.as_secs_f64());
         self.measured = self.measured.min(now);
-        if let Some(stated) = past.settings.start_up_s.or_else(offered) {
+        if let Some(stated) = past.terms.start_up_s.or_else(offered) {
             (self.seconds, self.measured) = (stated, 0.0);
         } else if let Some((took, ended)) = past.start_up(self.measured) {
             // One replica that waited for a node should not be taken for the rule.
@@ -57,16 +55,16 @@ impl Packed for Readiness {
     fn visit(&mut self, visitor: &mut impl Visitor) {
         visitor.double(&mut self.proposed);
         for (since, ready) in &mut self.changes {
-            visitor.doubles([since, ready]);
+            visitor.double(since);
+            visitor.each_single([ready]);
         }
     }
 }
 
 impl Readiness {
-    pub fn note(&mut self, now: f64, target: &Target, proposal: f64) {
-        let proposal = proposal.max(target.min.into());
-        let followed = std::mem::replace(&mut self.proposed, proposal) == f64::from(target.desired);
-        let ready = if followed { proposal.min(target.ready.into()) } else { OVERRULED };
+    pub fn note(&mut self, now: f64, (desired, ready): (u32, u32), proposal: f64) {
+        let followed = std::mem::replace(&mut self.proposed, proposal) == f64::from(desired);
+        let ready = if followed { proposal.min(ready.into()) } else { OVERRULED };
         let (since, before) = self.changes[0];
         if ready != before || since > now {
             self.changes.rotate_right(1);
@@ -91,7 +89,7 @@ pub struct Lull {
 
 impl Packed for Lull {
     fn visit(&mut self, visitor: &mut impl Visitor) {
-        visitor.doubles([&mut self.surplus_for, &mut self.peak, &mut self.idle_for]);
+        visitor.each_single([&mut self.surplus_for, &mut self.peak, &mut self.idle_for]);
     }
 }
 
@@ -111,5 +109,22 @@ impl Lull {
 
     pub fn end_surplus(&mut self) {
         (self.surplus_for, self.peak) = (0.0, 0.0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_its_own_counts_are_known() {
+        let mut readiness = Readiness::default();
+        for (now, desired, proposal) in
+            [(1.0, 10, 10.0), (2.0, 10, 8.0), (3.0, 8, 30.0), (4.0, 9, 30.0)]
+        {
+            readiness.note(now, (desired, desired), proposal);
+        }
+        let ready = [0.5, 1.5, 2.5, 3.5, 4.5].map(|time| readiness.at(time));
+        assert_eq!(ready, [None, None, Some(8.0), Some(8.0), None]);
     }
 }

@@ -1,0 +1,69 @@
+//! What a policy tells the library: its settings, and what it has measured.
+
+use std::time::Duration;
+
+use trimtab_sdk::{Target, Timestamp};
+
+/// Of the series behind the load. With the usual hour, no daily or weekly cycle would be found.
+pub const DEPTH: Duration = Duration::from_secs(35 * 24 * 3600);
+pub(crate) const LONGEST_START_UP: f64 = 7200.0;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Terms {
+    /// The share of requests that may be late.
+    pub objective: f64,
+    pub start_up_s: Option<f64>,
+    pub scale_down_delay: Duration,
+    /// How long there must be no load before the last replica goes. None if it never should.
+    pub idle: Option<Duration>,
+}
+
+impl Terms {
+    /// The error names the setting, as both policies call it.
+    pub fn validate(&self) -> Result<(), String> {
+        if !(0.0001..=0.25).contains(&self.objective) {
+            let meaning = "it is the share of requests that may be late, so 1% is 0.01";
+            return Err(format!("objective: must be from 0.0001 to 0.25; {meaning}"));
+        }
+        within("start_up_s", self.start_up_s.unwrap_or(0.0), 0.0, LONGEST_START_UP)?;
+        within("scale_down_delay_s", self.scale_down_delay.as_secs_f64(), 0.0, 86_400.0)?;
+        within("idle_s", self.idle.unwrap_or_default().as_secs_f64(), 0.0, 86_400.0)
+    }
+}
+
+pub fn within(setting: &str, value: f64, least: f64, most: f64) -> Result<(), String> {
+    match (least..=most).contains(&value) {
+        true => Ok(()),
+        false => Err(format!("{setting}: must be from {least} to {most}")),
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Demand<'a> {
+    /// When the load was read.
+    pub at: Timestamp,
+    /// All that is offered, served or not.
+    pub load: f64,
+    /// The metrics whose sum, with these weights, gives the load of the past.
+    pub series: &'a [(&'a str, f64)],
+    /// Changes when the load comes to be measured differently, so that all is learned anew.
+    pub measure: f64,
+    /// Replica-seconds of work that has waited too long. Without it, that is estimated.
+    pub backlog: Option<f64>,
+    /// The measured share of requests that are late.
+    pub late: Option<f64>,
+}
+
+impl Demand<'_> {
+    /// The value of the target's metric of late requests, if it has one. The error says what is
+    /// wrong with it.
+    pub fn late(target: &Target, metric: &str) -> Result<Option<f64>, String> {
+        match target.has_metric(metric).then(|| target.metric(metric)).flatten() {
+            // A ratio of two rates can stray a little beyond its bounds.
+            Some(share) if !(-0.1..=1.1).contains(&share) => {
+                Err(format!("{metric} is {}, but must be a share from 0 to 1", crate::short(share)))
+            }
+            share => Ok(share.map(|share| share.clamp(0.0, 1.0))),
+        }
+    }
+}

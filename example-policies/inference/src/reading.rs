@@ -1,0 +1,61 @@
+//! What a target's servers report, summed over its replicas.
+
+use trimtab_sdk::{Target, Timestamp};
+
+pub const PROMPT_TOKENS: &str = "prompt_tokens";
+pub const GENERATION_TOKENS: &str = "generation_tokens";
+/// In the order of [`Reading`]'s fields.
+pub const METRICS: [&str; 6] =
+    ["running", "waiting", "kv_cache", PROMPT_TOKENS, GENERATION_TOKENS, "completed"];
+const ARRIVALS: &str = "arrivals";
+
+#[derive(Clone, Copy, Debug)]
+pub struct Reading {
+    pub running: f64,
+    pub waiting: f64,
+    /// In whole caches.
+    pub kv_cache: f64,
+    /// These three are rates, a second.
+    pub prompt_tokens: f64,
+    pub generation_tokens: f64,
+    pub completed: f64,
+    pub at: Timestamp,
+}
+
+impl Reading {
+    /// The error says what is wrong with a metric.
+    pub fn of(target: &Target) -> Result<Self, String> {
+        let sample = |name: &str| match target.sample(name) {
+            Some(sample) if sample.value >= 0.0 => Ok(sample),
+            Some(_) => Err(format!("{name} is negative")),
+            None if target.has_metric(name) => Err(format!("{name} is missing")),
+            None => Err(format!("{name} is not among the target's metrics")),
+        };
+        let [running, waiting, kv_cache, prompt_tokens, generation_tokens, completed] =
+            METRICS.map(sample);
+        Ok(Self {
+            running: running?.value,
+            waiting: waiting?.value,
+            kv_cache: kv_cache?.value,
+            prompt_tokens: prompt_tokens?.value,
+            generation_tokens: generation_tokens?.value,
+            at: completed.clone()?.at,
+            completed: completed?.value,
+        })
+    }
+
+    pub fn held(&self) -> f64 {
+        self.running + self.waiting
+    }
+
+    /// Whether it can tell anything of speeds.
+    pub fn is_working(&self) -> bool {
+        self.running > 0.0 && self.generation_tokens > 0.0 && self.completed > 0.0
+    }
+}
+
+/// The requests a second that reach the gateway in front of the servers, and when that was read.
+pub fn arrivals(target: &Target) -> Option<(f64, Timestamp)> {
+    let sample = target.has_metric(ARRIVALS).then(|| target.sample(ARRIVALS))??;
+    (sample.value >= 0.0).then_some((sample.value, sample.at))
+}
