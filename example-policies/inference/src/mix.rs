@@ -5,9 +5,9 @@ use forecasting::model::pack::{Packed, Visitor};
 
 use crate::reading::Reading;
 
-/// The seconds over which it is followed, or as long as this many requests take if that is longer.
-const MEMORY: f64 = 60.0;
-const REQUESTS: f64 = 100.0;
+/// It is a mean over about this many requests, but over no more than this many seconds.
+const REQUESTS: f64 = 200.0;
+const LONGEST_MEMORY: f64 = 1800.0;
 
 /// Running means of readings, whose ratios are the mix. While nothing is served, they stand still.
 #[derive(Default)]
@@ -32,7 +32,7 @@ impl Mix {
     }
 
     pub fn follow(&mut self, reading: &Reading, elapsed: f64) {
-        let memory = MEMORY.max(REQUESTS / reading.completed).min(30.0 * MEMORY);
+        let memory = (REQUESTS / reading.completed).min(LONGEST_MEMORY);
         let recent = if self.is_known() { share(elapsed, memory) } else { 1.0 };
         blend(&mut self.completed, reading.completed, recent);
         blend(&mut self.prompt_tokens, reading.prompt_tokens, recent);

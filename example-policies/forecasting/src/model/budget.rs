@@ -23,12 +23,14 @@ const GUESS: f64 = 0.04;
 const LEAST_LOAD: f64 = 0.1;
 
 /// The share of the objective that it aims for.
-const AIM: f64 = 0.9;
+const AIM: f64 = 0.85;
 /// The days that each ladder remembers.
 const WEEKS: f64 = 28.0;
 const LATELY: f64 = 0.75;
 /// A rung was not needed lately if the one below it missed less than this share of the aim.
 const UNNEEDED: f64 = 0.3;
+/// The caution is at most this many times the highest that was needed lately.
+const BEYOND_NEED: f64 = 1.5;
 /// What a rung missed lately counts for at most this many times the aim, so that it soon fades.
 const MOST_MISSED: f64 = 2.0;
 
@@ -183,17 +185,11 @@ impl Budget {
             self.reckoned = self.reckoned * left + weight * reckoned;
         }
 
-        let (aim, missing) =
-            (self.aim(service), cautions().take(RUNGS).take_while(|it| misses(*it)).count());
-        let each = self.weeks.missed.iter_mut().zip(&mut self.lately.missed);
-        for (rung, (weeks, lately)) in each.enumerate() {
-            if rung < missing {
-                *weeks += weight * load;
-                *lately = (*lately + load).min(MOST_MISSED * aim * self.lately.load);
-            } else if *lately < 0.5 * aim * self.lately.load {
-                // What missed so much before and so little now is of a load that has changed.
-                *weeks = weeks.min(MOST_MISSED * aim * self.weeks.load);
-            }
+        let most = MOST_MISSED * self.aim(service) * self.lately.load;
+        let each = self.weeks.missed.iter_mut().zip(&mut self.lately.missed).zip(cautions());
+        for ((weeks, lately), _) in each.take_while(|(_, caution)| misses(*caution)) {
+            *weeks += weight * load;
+            *lately = (*lately + load).min(most);
         }
         self.choose(days, service);
     }
@@ -220,7 +216,9 @@ impl Budget {
         let leeway = (LEEWAY * (self.weeks.load / self.spread + settled)).max(half_a_replica);
         self.caution = caution(rung).min(settled + leeway).max(settled - leeway);
         if self.lately.within_reach() < UNNEEDED * aim {
-            self.caution = self.caution.min(caution(self.lately.rung_for(UNNEEDED * aim)).max(0.0));
+            self.caution = self
+                .caution
+                .min(BEYOND_NEED * caution(self.lately.rung_for(UNNEEDED * aim)).max(0.0));
         }
     }
 

@@ -8,8 +8,6 @@
 //! load until the next, so a simulation would reward dropping all headroom between rows. Real load
 //! keeps changing, and a source that is slow to update looks just like such a trace.
 
-use std::ops::Range;
-
 use super::algebra::{Moments, blend, dot, share};
 use super::pack::{Packed, Visitor};
 use super::season::Season;
@@ -20,15 +18,20 @@ const LEVELS: [f64; 5] = [MINUTE, 4.0 * MINUTE, 16.0 * MINUTE, HOUR, 4.0 * HOUR]
 const USUAL_MEMORY: f64 = 7.0 * DAY;
 /// The memories of the running means of the error's size.
 const ERRORS: [f64; 3] = [10.0 * MINUTE, 2.0 * HOUR, USUAL_MEMORY];
+/// While the errors of the last hours are this many times smaller than a shock, the load has calmed,
+/// and the usual error fades faster.
+const CALM: f64 = 8.0;
+const CALM_MEMORY: f64 = 8.0 * HOUR;
 const FORECAST_MEMORY: f64 = 14.0 * DAY;
 const SPREAD_MEMORY: f64 = 7.0 * DAY;
 const FORECAST_INPUTS: usize = 12;
 const SPREAD_INPUTS: usize = 9;
-/// The forecast's inputs that come from the daily cycle, and from the weekly.
-const CYCLE_INPUTS: [Range<usize>; 2] = [6..9, 9..12];
-/// The weights take days to learn that a cycle has stopped. Within this long it is doubted.
-const DOUBT_MEMORY: f64 = 6.0 * HOUR;
-const DOUBT_RIDGE: f64 = 0.02;
+/// The weights take days to learn that a cycle has stopped. So each cycle also counts by how far the
+/// changes that it foresaw came true in this long.
+const TRUST_MEMORY: f64 = 6.0 * HOUR;
+const TRUST_RIDGE: f64 = 0.003;
+/// With this share come true, it is trusted in full.
+const FULL_TRUST: f64 = 0.5;
 
 /// The share of errors that should be below the spread.
 const SPREAD_COVERS: f64 = 0.97;
@@ -94,9 +97,8 @@ pub struct Prediction {
     pub outlook: Outlook,
     /// The size of error to expect. Examples are divided by it, so that all count alike.
     scale: f64,
-    /// What each cycle would add if it were not doubted, and what would then be expected.
-    by_cycle: [f64; 2],
-    undoubted: f64,
+    /// The change that each cycle foresaw.
+    foreseen: [f64; 2],
     forecast_inputs: [f64; FORECAST_INPUTS],
     spread_inputs: [f64; SPREAD_INPUTS],
 }
@@ -106,8 +108,8 @@ impl Packed for Prediction {
         let Outlook { load, expected, forecast, spread, unit, shock, worst_shock } =
             &mut self.outlook;
         visitor.each_single([load, expected, forecast, spread, unit, shock, worst_shock]);
-        visitor.each_single([&mut self.scale, &mut self.undoubted]);
-        visitor.singles(&mut self.by_cycle);
+        visitor.each_single([&mut self.scale]);
+        visitor.singles(&mut self.foreseen);
         visitor.singles(&mut self.forecast_inputs);
         visitor.singles(&mut self.spread_inputs);
     }
@@ -127,8 +129,8 @@ pub struct Predictor {
     forecast_moments: Moments<FORECAST_INPUTS>,
     forecast_products: [f64; FORECAST_INPUTS],
     forecast_weights: [f64; FORECAST_INPUTS],
-    /// For each cycle, running means of what it added times the error, and times itself.
-    cycle_errors: [[f64; 2]; 2],
+    /// For each cycle, running means of what it foresaw times what came, and times itself.
+    came_true: [[f64; 2]; 2],
     /// Quantile regression for the error.
     spread_moments: Moments<SPREAD_INPUTS>,
     spread_weights: [f64; SPREAD_INPUTS],
@@ -137,7 +139,7 @@ pub struct Predictor {
 impl Packed for Predictor {
     fn visit(&mut self, visitor: &mut impl Visitor) {
         visitor.singles(&mut self.levels);
-        visitor.singles(self.cycle_errors.as_flattened_mut());
+        visitor.singles(self.came_true.as_flattened_mut());
         visitor.doubles(self.errors.each_mut());
         visitor.doubles(self.peaks.each_mut());
         visitor.doubles([&mut self.usual_load, &mut self.usual_peak, &mut self.taught]);
@@ -177,7 +179,11 @@ impl Predictor {
     }
 
     pub fn predict(&self, load: f64, season: &Season) -> Prediction {
-        let ([a, b, c, d, e], [daily, weekly]) = (self.levels, season.cycles);
+        let trusted = |index: usize| {
+            let [came, foreseen] = self.came_true[index].map(|mean| mean + TRUST_RIDGE);
+            season.cycles[index].times((came / foreseen / FULL_TRUST).clamp(0.0, 1.0))
+        };
+        let ([a, b, c, d, e], [daily, weekly]) = (self.levels, [0, 1].map(trusted));
         let usual = self.usual_load.max(1e-3);
         let forecast_inputs = [
             load - a,
@@ -193,12 +199,7 @@ impl Predictor {
             weekly.drift,
             weekly.known * (weekly.level - load),
         ];
-        let by_cycle =
-            CYCLE_INPUTS.map(|it| dot(&self.forecast_weights[it.clone()], &forecast_inputs[it]));
-        let undoubted = load + dot(&self.forecast_weights, &forecast_inputs);
-        let doubts =
-            self.cycle_errors.map(|[error, size]| (-error / (size + DOUBT_RIDGE)).clamp(0.0, 1.0));
-        let expected = (undoubted - dot(&doubts, &by_cycle)).max(0.0);
+        let expected = (load + dot(&self.forecast_weights, &forecast_inputs)).max(0.0);
 
         let [recent, lately, usually] = self.errors.map(|error| error + 1e-3 * usual);
         let by_size = |load: f64| (load / usual - 1.0).min(WILDEST_ERROR) * usually;
@@ -211,7 +212,7 @@ impl Predictor {
             by_size(expected),
             by_size(d),
             daily.known * by_size(daily.level),
-            (1.0 - doubts[0]) * daily.step.abs() + (1.0 - doubts[1]) * weekly.step.abs(),
+            daily.step.abs() + weekly.step.abs(),
         ];
         let spread = dot(&self.spread_weights, &spread_inputs)
             .min(WIDEST_SPREAD * recent.max(lately))
@@ -229,8 +230,7 @@ impl Predictor {
         let worst_shock = (record - forecast).max(GROWTH_IN_SHOCK * forecast);
         Prediction {
             outlook: Outlook { load, expected, forecast, spread, unit, shock, worst_shock },
-            by_cycle,
-            undoubted,
+            foreseen: season.cycles.map(|cycle| cycle.step),
             scale: 0.5 * usually + 0.25 * (recent + lately) + 0.15 * (load - b).abs(),
             forecast_inputs,
             spread_inputs,
@@ -246,11 +246,14 @@ impl Predictor {
             let size = error.abs().min(WILDEST_ERROR * (*mean + least));
             blend(mean, size, share(elapsed, memory.min(self.taught + EVIDENCE)));
         }
-        for ([error, size], added) in self.cycle_errors.iter_mut().zip(prediction.by_cycle) {
-            let (unit, recent) = (scale.max(added.abs() / OUTLIER), share(elapsed, DOUBT_MEMORY));
-            let miss = ((actual - prediction.undoubted) / unit).clamp(-OUTLIER, OUTLIER);
-            blend(error, added / unit * miss, recent);
-            blend(size, (added / unit).powi(2), recent);
+        if CALM * self.errors[1] < outlook.shock {
+            self.errors[2] *= 1.0 - share(elapsed, CALM_MEMORY);
+        }
+        for ([came, foreseen], change) in self.came_true.iter_mut().zip(prediction.foreseen) {
+            let (unit, recent) = (scale.max(change.abs() / OUTLIER), share(elapsed, TRUST_MEMORY));
+            let real = ((actual - outlook.load) / unit).clamp(-OUTLIER, OUTLIER);
+            blend(came, change / unit * real, recent);
+            blend(foreseen, (change / unit).powi(2), recent);
         }
         let weight_in_fit = share(elapsed, FORECAST_MEMORY.min(self.taught));
         let before = self.taught;

@@ -34,6 +34,17 @@ pub struct Cycle {
     pub known: f64,
 }
 
+impl Cycle {
+    pub fn times(self, trust: f64) -> Self {
+        Self {
+            step: trust * self.step,
+            drift: trust * self.drift,
+            known: trust * self.known,
+            ..self
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Season {
     /// The slots of now and of the forecast that `cycles` are for.
