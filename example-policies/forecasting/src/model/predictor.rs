@@ -246,7 +246,7 @@ impl Predictor {
             let size = error.abs().min(WILDEST_ERROR * (*mean + least));
             blend(mean, size, share(elapsed, memory.min(self.taught + EVIDENCE)));
         }
-        if CALM * self.errors[1] < outlook.shock {
+        if CALM * self.errors[1] < outlook.shock.min(2.0 * self.errors[2]) {
             self.errors[2] *= 1.0 - share(elapsed, CALM_MEMORY);
         }
         for ([came, foreseen], change) in self.came_true.iter_mut().zip(prediction.foreseen) {

@@ -71,7 +71,7 @@ fn mean(days: &[(f64, f64)]) -> (f64, f64) {
 fn about_as_many_are_late_as_each_objective_allows() {
     let costs = [0.05, 0.01, 0.002].map(|objective| {
         let (cost, late) = mean(&days(10, Case { objective, ..USUAL }, noisy)[3..]);
-        assert!((0.5 * objective..1.1 * objective).contains(&late), "{late} for {objective}");
+        assert!((0.4 * objective..1.1 * objective).contains(&late), "{late} for {objective}");
         cost
     });
     assert!(costs[0] + 10.0 < costs[1] && costs[1] + 10.0 < costs[2], "{costs:?}");
@@ -96,7 +96,7 @@ fn headroom_for_spikes_goes_within_two_days_of_the_last() {
 fn bursts_from_nothing_get_little_more_than_their_height() {
     let burst = |time: f64| if noise(time / 10.0) < 0.15 { 90.0 + 10.0 * noise(time) } else { 0.0 };
     let (cost, late) = mean(&days(10, USUAL, burst)[5..]);
-    assert!(cost < 130.0 && late < 0.02, "{cost}, {late}");
+    assert!(cost < 130.0 && late < 0.015, "{cost}, {late}");
 }
 
 #[test]
