@@ -43,6 +43,13 @@ scenarios:
       - metrics: { arrivals: 0.1 }
         expect: { replicas: 1..3 }
 
+  - name: a broken scrape that reads as 0 is not an idle model
+    steps:
+      - for: 10m
+      - metrics: { completed: 0, running: 0, kv_cache: 0, prompt_tokens: 0, generation_tokens: 0 }
+        after: 1h
+        expect: { replicas: 4.., unable: the servers report none }
+
   - name: milliseconds are not taken for seconds
     steps:
       - set: { settings: { tbt_s: 100 } }

@@ -27,3 +27,4 @@ mod serve;
 mod simulate;
 mod tune;
 mod validate;
+mod workloads;

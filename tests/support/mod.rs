@@ -96,3 +96,9 @@ impl Scratch {
         path
     }
 }
+
+/// The text of each YAML block on a page of the manual.
+pub fn yaml_blocks(page: &str) -> Vec<String> {
+    let text = std::fs::read_to_string(in_repository(page)).unwrap();
+    text.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap().into()).collect()
+}

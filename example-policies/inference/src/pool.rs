@@ -89,6 +89,10 @@ impl Pool {
             (None, None) => return Err("without `arrivals`, nothing can wake it from zero".into()),
         };
         let held = reading.map_or(0.0, |reading| reading.held());
+        if rate >= 1.0 && self.is_settled() && reading.is_some_and(|it| held + it.completed == 0.0)
+        {
+            target.unable("requests arrive, but the servers report none: check their metrics");
+        }
         if !self.mix.is_known() && rate + held > 0.0 {
             return Ok(self.wait(context, target, 1.0));
         }
@@ -130,7 +134,7 @@ impl Pool {
         }
         let change = (ready - std::mem::replace(&mut self.ready, ready)).abs();
         self.unsettled = self.unsettled * (-tick / SETTLING).exp() + change;
-        let is_settled = self.unsettled <= SETTLED * ready;
+        let is_settled = self.is_settled();
         if is_settled && reading.kv_cache > 1.05 * ready.max(1.0) {
             return Err("kv_cache must be a sum of shares from 0 to 1, not of percentages".into());
         }
@@ -143,6 +147,10 @@ impl Pool {
         let before = self.held;
         blend(&mut self.held, reading.held(), share(tick, 15.0));
         Ok((reading.completed + (self.held - before) / tick).max(0.5 * reading.completed))
+    }
+
+    fn is_settled(&self) -> bool {
+        self.unsettled <= SETTLED * self.ready
     }
 
     /// Until a first request has ended, nothing says how many replicas the load takes.

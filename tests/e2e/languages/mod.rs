@@ -177,6 +177,19 @@ impl Built {
         self
     }
 
+    /// Simulates on the example's `workload.yaml`, and finds cheaper settings by searching `vary`.
+    pub fn simulates_and_tunes(&self, example: &str, flags: &[&str], vary: &str) -> &Self {
+        let workload = format!("{example}/workload.yaml");
+        let given = [&["--policy", &self.wasm, "--workload", &workload, "--json"], flags].concat();
+        let card = &run(&[&["simulate"], &given[..]].concat()).exits(0).json()["scorecard"];
+        assert!(card["scale_events"].as_u64() > Some(4) && card["unable"]["count"] == 0, "{card}");
+        let tune = ["tune", "--vary", vary, "--budget", "10", "--objective", "5%"];
+        let found = run(&[&tune, &given[..]].concat()).exits(0).json();
+        let cost = |of: &str| found[of]["earlier"]["cost"].as_f64().unwrap();
+        assert!(cost("best") < cost("given"), "{found}");
+        self
+    }
+
     /// `flags` are further ones of `trimtab check --probe`.
     pub fn survives_probing(&self, flags: &[&str]) -> &Self {
         let probe = ["check", &self.wasm, "--probe", "--out", &self.scratch.path("")];

@@ -89,6 +89,8 @@ fn the_pipeline_example_works() {
     unit_tests_pass(PIPELINE);
     let built = Built::of(PIPELINE);
     built.passes(PIPELINE).survives_probing(&[]);
+    let settings = ["--settings", &format!("{PIPELINE}/settings.yaml")];
+    built.simulates_and_tunes(PIPELINE, &settings, "stages.model.goal=1.0..4.0");
     let settings = json!({ "gpu_budget": 1, "metric": "jobs", "stages": { "model": {} } });
     let expected = vec![required("model", "jobs", Span::ZERO)];
     assert_eq!(built.required_metrics(&settings, &["model", "unlisted"]), Some(expected));

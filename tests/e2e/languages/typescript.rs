@@ -83,6 +83,7 @@ fn the_traps_of_quickjs_are_hidden() {
 fn the_llm_example_passes_its_tests() {
     let built = Built::of(LLM);
     built.passes(LLM).survives_probing(&["--metric", "kv_cache", "--metric", "queue"]);
+    built.simulates_and_tunes(LLM, &[], "kv_cache_goal=0.2..0.9");
     let declared = built.required_metrics(&json!({ "queue_metric": "waiting" }), &["model"]);
     let expected = ["kv_cache", "waiting"].map(|name| required("model", name, Span::ZERO));
     assert_eq!(declared, Some(expected.into()));

@@ -1,16 +1,15 @@
 //! A controller on its first day, beside a Prometheus that has three days of the past.
 
 use std::fmt::Write;
-use std::process::Command;
 
 use serde_json::{Value, json};
 use trimtab_core::{Span, Timestamp};
 use trimtab_platforms::Clock;
 
-use super::Prometheus;
+use super::{Prometheus, write_past};
 use crate::namespace::isolated;
+use crate::support::Scratch;
 use crate::support::server::Server;
-use crate::support::{Ran, Scratch};
 use crate::wait::wait_for;
 
 /// The namespace has no other user.
@@ -35,11 +34,7 @@ fn write_blocks(scratch: &Scratch, start: Timestamp) {
             writeln!(text, "load{{pod=\"{pod}\"}} {value} {at}").unwrap();
         }
     }
-    let program = std::env::var_os("TRIMTAB_E2E_PROMTOOL").expect("run `cargo xtask e2e`");
-    let mut command = Command::new(program);
-    command.args(["tsdb", "create-blocks-from", "--max-block-duration=54h", "openmetrics"]);
-    Ran::of(command.args([scratch.write("past.txt", text + "# EOF\n"), scratch.path("data")]))
-        .exits(0);
+    write_past(scratch, text);
 }
 
 /// Each metric's means by 5 minutes, from `start` for three days.

@@ -2,6 +2,7 @@
 
 mod backfill;
 mod dialects;
+mod vllm;
 
 use std::net::TcpListener;
 use std::path::Path;
@@ -18,7 +19,7 @@ use trimtab_core::spec::MetricSpec;
 use trimtab_platforms::{Clock, Connect, Source, SourceConfig};
 
 use crate::namespace::isolated;
-use crate::support::Scratch;
+use crate::support::{Ran, Scratch};
 use crate::wait::wait_for;
 
 struct Prometheus(Child);
@@ -48,6 +49,14 @@ impl Prometheus {
         command.args(["--config.file", &scrape_config(scratch, exporter)]);
         Self(command.args(["--storage.tsdb.path", &scratch.path("data")]).spawn().unwrap())
     }
+}
+
+/// Gives the Prometheus that starts in `scratch` this past, which is in OpenMetrics' text.
+fn write_past(scratch: &Scratch, text: String) {
+    let mut command = program("TRIMTAB_E2E_PROMTOOL");
+    command.args(["tsdb", "create-blocks-from", "--max-block-duration=54h", "openmetrics"]);
+    Ran::of(command.args([scratch.write("past.txt", text + "# EOF\n"), scratch.path("data")]))
+        .exits(0);
 }
 
 impl Drop for Prometheus {

@@ -29,7 +29,7 @@ pub enum LoadConfig {
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TraceLoad {
-    /// A CSV file, or the answer to a Prometheus range query.
+    /// A trace, in any format that `trimtab simulate` reads.
     pub file: PathBuf,
     /// The trace is scaled to this many ongoing requests on average. Default 12.
     #[serde(default = "default_mean")]
