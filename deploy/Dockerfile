@@ -1,4 +1,4 @@
-# From the top of the checkout: docker build -f deploy/Dockerfile -t trimtab:0.1.0 .
+# From the top of the checkout: docker build -f deploy/Dockerfile -t trimtab:0.2.0 .
 FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .

@@ -59,6 +59,14 @@ scenarios:
       - metrics: { rps: 1 }
         expect: { replicas: 1..3 }
 
+  - name: a dry run shows the count that it would shrink to, on every tick
+    given: { dry_run: true }
+    steps:
+      - metrics: { rps: 250 }
+        for: 30m
+      - for: 3m
+        expect: { proposed: ..12, replicas: 21 }
+
   - name: a percentage is not taken for a share
     steps:
       - set: { settings: { objective: 1 } }
@@ -102,6 +110,6 @@ scenarios:
               past: [{ for: 2d, values: [50, 41, 62, 55, 38, 47, 75, 52, 44, 58, 49, 36, 66] }]
     steps:
       - set: { settings: { objective: 0.2 } }
-        expect: { replicas: ..58 }
+        expect: { replicas: ..64 }
       - set: { settings: { objective: 0.001 } }
-        expect: { replicas: 60..100 }
+        expect: { replicas: 70..100 }

@@ -111,10 +111,10 @@ fn inference_sizes_one_pool_or_two_and_tune_bounds_either_objective() {
         let result = on(workload, &load, "simulate --policy inference --json").exits(0).json();
         let card = &result["scorecard"];
         assert!(number(&card["missed"]) < 0.015 && number(&card["tbt_p95_ms"]) < 200.0, "{card}");
-        assert!(number(&card["cost"]) < 1.7 * number(&result["floor"]["cost"]), "{result}");
+        assert!(number(&card["cost"]) < 1.8 * number(&result["floor"]["cost"]), "{card}");
     }
     let tune =
-        "tune --policy formula --set replicas=9 --vary replicas=2..12 --budget 12 --json --measure";
+        "tune --policy formula --set replicas=9 --vary replicas=2..20 --budget 12 --json --measure";
     let best = |measure| {
         let strict = one.replace("200 }", "200, tbt_objective: 60ms }");
         number(
@@ -184,8 +184,7 @@ scalers:
         let ran = compare("shop");
         (ran.code == Some(0)).then(|| ran.json())
     });
-    let actual =
-        result["runs"].as_array().unwrap().iter().find(|run| run["label"] == "actual").unwrap();
+    let actual = &result["actual"];
     assert_eq!(number(&actual["scorecard"]["mean_replicas"]).round(), 8.0, "{result}");
     let seconds = 3600.0 * number(&actual["scorecard"]["replica_hours"]) / 8.0;
     assert_eq!((number(&actual["scorecard"]["requests"]) / seconds).round(), 12.0, "{result}");

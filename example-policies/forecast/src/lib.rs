@@ -10,6 +10,8 @@ use trimtab_sdk::{Context, Decision, Policy, Proposal, RequiredMetric, Result, T
 use settings::Settings;
 
 const REMEMBERED: usize = 24;
+/// A pool of any size with this much of a replica idle makes at most 1% wait nine service times.
+const SPARE: f64 = 0.5;
 
 struct Forecast;
 
@@ -59,18 +61,16 @@ fn propose(
         None if target.has_metric(metric) => return Err(format!("{metric} is missing")),
         None => return Err(format!("{metric} is not among the target's metrics")),
     };
-    let late = Demand::late(target, late_metric.as_deref().unwrap_or("late"));
     let demand = Demand {
         at: sample.at,
         load: sample.value / per_replica,
         series: &[(metric, per_replica.recip())],
         measure: settings.measure(),
+        spare: SPARE,
         backlog: None,
-        late: late.clone().unwrap_or(None),
+        late: Demand::late(target, late_metric.as_deref().unwrap_or("late")),
     };
     let advice = memory.advise(context, target, settings.terms(), demand, learning)?;
     let reason = format!("{metric} at {}{}", short(sample.value), advice.explain(*per_replica));
-    // The load is still followed, while the scaler shows that something is wrong.
-    late.map_err(|why| target.unable(why)).ok();
     Ok(target.propose(advice.replicas, reason))
 }

@@ -70,9 +70,8 @@ pub fn of(
     } else if lull.surplus_for < terms.scale_down_delay.as_secs_f64() {
         (desired, "the scale-down delay")
     } else {
-        let peak = lull.peak.min(desired);
-        lull.end_surplus();
-        (peak, "keeping what may soon be needed")
+        // The delay starts again only once the count has fallen, which in a dry run it never does.
+        (std::mem::take(&mut lull.peak).min(desired), "keeping what may soon be needed")
     }
 }
 

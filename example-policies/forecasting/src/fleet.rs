@@ -78,6 +78,9 @@ impl Readiness {
     }
 }
 
+/// The most that the first reading of a lull counts for.
+const MOMENT: f64 = 15.0;
+
 /// For how long there have been too many replicas, or no load.
 #[derive(Default)]
 pub struct Lull {
@@ -85,11 +88,18 @@ pub struct Lull {
     /// The most that was worth keeping in that time.
     pub peak: f64,
     pub idle_for: f64,
+    /// The count at the last step.
+    desired: f64,
 }
 
 impl Packed for Lull {
     fn visit(&mut self, visitor: &mut impl Visitor) {
-        visitor.each_single([&mut self.surplus_for, &mut self.peak, &mut self.idle_for]);
+        visitor.each_single([
+            &mut self.surplus_for,
+            &mut self.peak,
+            &mut self.idle_for,
+            &mut self.desired,
+        ]);
     }
 }
 
@@ -98,17 +108,19 @@ impl Lull {
         if plan.after_gap {
             *self = Self::default();
         }
-        self.idle_for = if load > 0.0 { 0.0 } else { self.idle_for + elapsed };
-        if plan.worth_keeping < f64::from(desired) {
-            self.surplus_for += elapsed;
-            self.peak = self.peak.max(plan.worth_keeping);
-        } else {
-            self.end_surplus();
+        // However long the tick, one reading shows only a moment.
+        let longer =
+            |so_far: f64| so_far + if so_far > 0.0 { elapsed } else { elapsed.min(MOMENT) };
+        self.idle_for = if load > 0.0 { 0.0 } else { longer(self.idle_for) };
+        let desired = f64::from(desired);
+        let has_shrunk = std::mem::replace(&mut self.desired, desired) > desired;
+        if has_shrunk || plan.worth_keeping >= desired {
+            (self.surplus_for, self.peak) = (0.0, 0.0);
         }
-    }
-
-    pub fn end_surplus(&mut self) {
-        (self.surplus_for, self.peak) = (0.0, 0.0);
+        if plan.worth_keeping < desired {
+            self.surplus_for = longer(self.surplus_for);
+            self.peak = self.peak.max(plan.worth_keeping);
+        }
     }
 }
 

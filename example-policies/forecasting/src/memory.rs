@@ -59,9 +59,11 @@ impl Memory {
         let outdated = self.review(past, demand.measure, now, tick);
         let delay = context.now().duration_since(demand.at).as_secs_f64().min(HOUR);
         let step = Step {
-            now: now - delay - tick / 2.0,
+            now,
+            delay: delay + tick / 2.0,
             load: past.bounded(demand.load),
             ready: self.readiness.at(now - delay - tick),
+            spare: demand.spare,
             backlog: demand.backlog,
             late: demand.late,
             tick,
@@ -174,7 +176,16 @@ impl Memory {
         };
         let tick = live.tick.max(width);
         for &(now, load) in loads {
-            let step = Step { now, load, tick, ready: None, backlog: None, late: None, ..live };
+            let step = Step {
+                now,
+                delay: 0.0,
+                load,
+                tick,
+                ready: None,
+                backlog: None,
+                late: None,
+                ..live
+            };
             let plan = self.model.step(step, &slots);
             self.lull.note(&plan, load, past.target.desired, tick);
         }

@@ -48,6 +48,8 @@ pub struct Demand<'a> {
     pub series: &'a [(&'a str, f64)],
     /// Changes when the load comes to be measured differently, so that all is learned anew.
     pub measure: f64,
+    /// The replicas to keep idle, since requests arrive unevenly.
+    pub spare: f64,
     /// Replica-seconds of work that has waited too long. Without it, that is estimated.
     pub backlog: Option<f64>,
     /// The measured share of requests that are late.
@@ -55,15 +57,16 @@ pub struct Demand<'a> {
 }
 
 impl Demand<'_> {
-    /// The value of the target's metric of late requests, if it has one. The error says what is
-    /// wrong with it.
-    pub fn late(target: &Target, metric: &str) -> Result<Option<f64>, String> {
-        match target.has_metric(metric).then(|| target.metric(metric)).flatten() {
-            // A ratio of two rates can stray a little beyond its bounds.
-            Some(share) if !(-0.1..=1.1).contains(&share) => {
-                Err(format!("{metric} is {}, but must be a share from 0 to 1", crate::short(share)))
-            }
-            share => Ok(share.map(|share| share.clamp(0.0, 1.0))),
+    /// The value of the target's metric of late requests, if it has one. One that is no share is
+    /// left out, and has the scaler show as degraded.
+    pub fn late(target: &Target, metric: &str) -> Option<f64> {
+        let share = target.has_metric(metric).then(|| target.metric(metric))??;
+        // A ratio of two rates can stray a little beyond its bounds.
+        if !(-0.1..=1.1).contains(&share) {
+            let share = crate::short(share);
+            _ = target.unable(format!("{metric} is {share}, but must be a share from 0 to 1"));
+            return None;
         }
+        Some(share.clamp(0.0, 1.0))
     }
 }

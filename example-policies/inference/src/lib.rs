@@ -5,14 +5,16 @@ mod mix;
 mod pool;
 mod reading;
 mod replica;
+mod servers;
 mod settings;
+mod speeds;
 #[cfg(test)]
 mod tests;
 
 use forecasting::{DEPTH, State, decide_each};
 use trimtab_sdk::{Context, Decision, Policy, RequiredMetric, Result, Target};
 
-use pool::{Pool, Role};
+use pool::{Call, Pool, Role};
 use reading::{GENERATION_TOKENS, METRICS, PROMPT_TOKENS};
 use settings::Settings;
 
@@ -33,7 +35,7 @@ impl Policy for Inference {
             _ => Role::Both,
         };
         Ok(decide_each(context, state, REMEMBERED, |target, pool: &mut Pool, learning| {
-            pool.propose(context, target, settings, role(target), learning)
+            pool.propose(Call { context, target, settings, role: role(target) }, learning)
         }))
     }
 

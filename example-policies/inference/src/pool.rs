@@ -1,23 +1,21 @@
-//! One target: from its servers' metrics to its load, and so to its count.
+//! One target: from its metrics to its load, and so to its count.
 
 use forecasting::model::MINUTE;
-use forecasting::model::algebra::{blend, share};
 use forecasting::model::pack::{Packed, Visitor};
 use forecasting::{Demand, Learning, Memory, Terms, short};
-use trimtab_sdk::{Context, Proposal, Target};
+use trimtab_sdk::{Context, Proposal, Target, Timestamp};
 
-use crate::mix::Mix;
-use crate::reading::{GENERATION_TOKENS, PROMPT_TOKENS, Reading, arrivals};
-use crate::replica::{Capacity, Replica};
+use crate::reading::{Reading, arrivals};
+use crate::replica::Capacity;
+use crate::servers::Servers;
 use crate::settings::Settings;
 
-/// After the ready count changes, rates have the old count in them, which fades over this long.
-const SETTLING: f64 = 0.75 * MINUTE;
-/// A reading teaches nothing while it may be off by more than this share.
-const SETTLED: f64 = 0.04;
-/// The past is gone through again each time that the evidence on a replica has grown this many
-/// times, from the second number of seconds on, and that many times at most.
-const RELEARNING: (f64, f64, f64) = (4.0, 2.5 * MINUTE, 4.0);
+/// With load on ready replicas for this long, their metrics should have shown something.
+const PATIENCE: f64 = 10.0 * MINUTE;
+/// The servers lag the gateway when load falls. Beyond that, it is the gateway that is wrong.
+const LAG: f64 = 0.8;
+/// Stands in while nothing is known, and there is no load to weigh.
+const UNKNOWN: Capacity = Capacity { rate: 1.0, limit: "", by_prompts: 0.0, slots: 1.0 };
 
 #[derive(Clone, Copy)]
 pub enum Role<'a> {
@@ -27,169 +25,125 @@ pub enum Role<'a> {
     Decode(&'a Target),
 }
 
+/// One target in one call.
+#[derive(Clone, Copy)]
+pub struct Call<'a> {
+    pub context: &'a Context,
+    pub target: &'a Target,
+    pub settings: &'a Settings,
+    pub role: Role<'a>,
+}
+
 #[derive(Default)]
 pub struct Pool {
     memory: Memory,
-    replica: Replica,
-    mix: Mix,
-    /// The last ready count, and the fading sum of its changes.
-    ready: f64,
-    unsettled: f64,
-    /// A running mean of the requests that the servers hold, whose change is what they have not ended.
-    held: f64,
+    servers: Servers,
+    /// For how long there has been load on ready replicas that their metrics do not explain.
+    unexplained_for: f64,
 }
 
 impl Packed for Pool {
     fn visit(&mut self, visitor: &mut impl Visitor) {
         self.memory.visit(visitor);
-        self.replica.visit(visitor);
-        self.mix.visit(visitor);
-        visitor.each_single([&mut self.ready, &mut self.unsettled, &mut self.held]);
+        self.servers.visit(visitor);
+        visitor.each_single([&mut self.unexplained_for]);
     }
 }
 
 impl Pool {
-    pub fn propose(
-        &mut self,
-        context: &Context,
-        target: &Target,
-        settings: &Settings,
-        role: Role,
-        learning: Learning,
-    ) -> Proposal {
-        self.try_propose(context, target, settings, role, learning)
-            .unwrap_or_else(|why| self.memory.unable(context, target, &why))
+    pub fn propose(&mut self, call: Call, learning: Learning) -> Proposal {
+        self.try_propose(call, learning)
+            .unwrap_or_else(|why| self.memory.unable(call.context, call.target, &why))
     }
 
-    fn try_propose(
-        &mut self,
-        context: &Context,
-        target: &Target,
-        settings: &Settings,
-        role: Role,
-        learning: Learning,
-    ) -> Result<Proposal, String> {
+    fn try_propose(&mut self, call: Call, learning: Learning) -> Result<Proposal, String> {
+        let Call { context, target, role, .. } = call;
         if let Learning::Briefly = learning {
             return Err("it needs a memory of what a replica can do, so split the scaler".into());
         }
-        let front = if let Role::Decode(prefill) = role { prefill } else { target };
-        let (reading, arrivals) = (Reading::of(target), arrivals(front));
-        let served = match &reading {
-            Ok(reading) => Some(self.observe(context, target, reading)?),
-            Err(_) if target.ready == 0 => None,
-            Err(why) if arrivals.is_none() => return Err(why.clone()),
-            // The arrivals can still be followed, while the scaler shows that something is wrong.
-            Err(why) => Some(target.unable(why)).and(None),
+        let arrivals = arrivals(if let Role::Decode(prefill) = role { prefill } else { target });
+        let reading = match Reading::of(target) {
+            _ if target.ready == 0 => None,
+            Ok(reading) => Some(reading),
+            Err(why) if arrivals.is_none() => return Err(why),
+            Err(why) => {
+                // The arrivals can still be followed, while the scaler shows that something is wrong.
+                _ = target.unable(why);
+                None
+            }
         };
-        let reading = reading.ok().filter(|_| target.ready > 0);
-        let (rate, at) = match (arrivals, reading.zip(served)) {
-            (Some(arrivals), _) => arrivals,
-            (None, Some((reading, served))) => (served.max(passed_on(role)), reading.at),
-            (None, None) if target.desired > 0 => return Ok(self.wait(context, target, 0.0)),
+        let (tick, ready) = (context.tick().as_secs_f64().max(0.001), f64::from(target.ready));
+        let served = reading.map(|it| (self.servers.observe(&it, ready, role, tick), it.at));
+        let (rate, at) = match (arrivals, served) {
+            (Some((rate, at)), _) => (rate.max(served.map_or(0.0, |(it, _)| LAG * it)), at),
+            (None, Some((served, at))) => (served.max(passed_on(role)), at),
+            (None, None) if target.desired > 0 => return Ok(self.react(call, None)),
             (None, None) => return Err("without `arrivals`, nothing can wake it from zero".into()),
         };
-        let held = reading.map_or(0.0, |reading| reading.held());
-        if rate >= 1.0 && self.is_settled() && reading.is_some_and(|it| held + it.completed == 0.0)
-        {
-            target.unable("requests arrive, but the servers report none: check their metrics");
-        }
-        if !self.mix.is_known() && rate + held > 0.0 {
-            return Ok(self.wait(context, target, 1.0));
-        }
 
-        let capacity = self.capacity(settings, role);
-        // Long answers end seldom, and a gateway that reads 0 does not end those that are running.
-        let rate = if rate == 0.0 && held > 0.0 { 0.01 * capacity.rate } else { rate };
-        let waiting = reading.map(|reading| reading.waiting / capacity.rate);
-        let late = Demand::late(target, "late");
+        let is_silent = |it: Reading| it.held() + it.completed == 0.0 || !self.servers.are_known();
+        let is_unexplained = rate > 0.0 && reading.is_some_and(is_silent);
+        self.unexplained_for = if is_unexplained { self.unexplained_for + tick } else { 0.0 };
+        if self.unexplained_for > PATIENCE {
+            _ = target
+                .unable("there is load, but the servers report no answers: check their metrics");
+        }
+        if !self.servers.are_known() && rate + reading.map_or(0.0, |it| it.held()) > 0.0 {
+            return Ok(self.react(call, reading));
+        }
+        let terms =
+            Terms { idle: arrivals.and(Some(call.settings.idle_s)), ..call.settings.terms() };
+        self.forecast(call, terms, (rate, at), reading.map(|it| it.waiting), learning)
+    }
+
+    /// Until it knows what a replica can do: never fewer, and up to twice as many while requests wait.
+    fn react(&mut self, Call { context, target, .. }: Call, reading: Option<Reading>) -> Proposal {
+        self.memory.skip(context, target);
+        let ready = f64::from(target.ready);
+        let full = reading.filter(Reading::is_full);
+        let needed = full.map_or(1.0, |it| ready * (it.held() / it.running).min(2.0));
+        target.propose(needed.max(target.desired.into()), "learning what a replica can do")
+    }
+
+    fn forecast(
+        &mut self,
+        Call { context, target, settings, role }: Call,
+        terms: Terms,
+        (rate, at): (f64, Timestamp),
+        waiting: Option<f64>,
+        learning: Learning,
+    ) -> Result<Proposal, String> {
+        let (servers, is_known) = (&self.servers, self.servers.are_known());
+        let capacity = if is_known { servers.capacity(settings, role) } else { UNKNOWN };
+        let load = rate / capacity.rate;
+        // Enough idle slots that few wait for longer than `ttft_s`, or else that few wait at all.
+        let service = servers.mix.seconds_running();
+        let spare =
+            (3.0 * service / settings.ttft_s).min(2.3 * (rate * service).sqrt()) / capacity.slots;
+        let in_time = 0.5 * settings.ttft_s * f64::from(target.ready);
         let demand = Demand {
             at,
-            load: rate / capacity.rate,
-            series: &self.series(capacity),
-            measure: self.stage(),
-            backlog: waiting
-                .map(|it| (it - 0.5 * settings.ttft_s * f64::from(target.ready)).max(0.0)),
-            late: late.clone().unwrap_or(None),
+            load,
+            series: &servers.series(capacity),
+            measure: servers.maturity(),
+            spare: spare.max(0.05),
+            backlog: waiting.map(|waiting| (waiting / capacity.rate - in_time).max(0.0)),
+            late: Demand::late(target, "late"),
         };
-        let shared_by = if let Role::Both = role { 1.0 } else { 2.0 };
-        let (objective, idle) =
-            (settings.objective / shared_by, arrivals.and(Some(settings.idle_s)));
-        let terms = Terms { objective, idle, ..settings.terms() };
-        let advice = self.memory.advise(context, target, terms, demand, learning)?;
-        late.map_err(|why| target.unable(why)).ok();
-        let reason = format!("{} requests a second{}", short(rate), advice.explain(capacity.rate));
-        Ok(target.propose(advice.replicas, reason + &self.explain(capacity)))
-    }
-
-    /// Learns from a reading, and returns the requests a second that the servers took in.
-    fn observe(
-        &mut self,
-        context: &Context,
-        target: &Target,
-        reading: &Reading,
-    ) -> Result<f64, String> {
-        let (tick, ready) = (context.tick().as_secs_f64().max(0.001), f64::from(target.ready));
-        if self.ready == 0.0 {
-            self.held = reading.held();
+        let objective = terms.objective / if let Role::Both = role { 1.0 } else { 2.0 };
+        let advice =
+            self.memory.advise(context, target, Terms { objective, ..terms }, demand, learning)?;
+        let mut reason =
+            format!("{} requests a second{}", short(rate), advice.explain(capacity.rate));
+        if is_known {
+            let [input, output] =
+                [servers.mix.input(), servers.mix.output()].map(|it| it.round() as u64);
+            reason += &format!(
+                ". With {input} tokens in and {output} out, a replica is limited by {}",
+                capacity.limit
+            );
         }
-        let change = (ready - std::mem::replace(&mut self.ready, ready)).abs();
-        self.unsettled = self.unsettled * (-tick / SETTLING).exp() + change;
-        let is_settled = self.is_settled();
-        if is_settled && reading.kv_cache > 1.05 * ready.max(1.0) {
-            return Err("kv_cache must be a sum of shares from 0 to 1, not of percentages".into());
-        }
-        if reading.is_working() && ready > 0.0 {
-            self.mix.follow(reading, tick);
-            if is_settled || self.replica.taught == 0.0 {
-                self.replica.learn(reading, ready, tick);
-            }
-        }
-        let before = self.held;
-        blend(&mut self.held, reading.held(), share(tick, 15.0));
-        Ok((reading.completed + (self.held - before) / tick).max(0.5 * reading.completed))
-    }
-
-    fn is_settled(&self) -> bool {
-        self.unsettled <= SETTLED * self.ready
-    }
-
-    /// Until a first request has ended, nothing says how many replicas the load takes.
-    fn wait(&mut self, context: &Context, target: &Target, least: f64) -> Proposal {
-        self.memory.skip(context, target);
-        target.propose(least.max(target.desired.into()), "waiting for the servers' first answers")
-    }
-
-    fn capacity(&self, settings: &Settings, role: Role) -> Capacity {
-        match role {
-            _ if !self.mix.is_known() => Capacity { rate: 1.0, limit: "", by_prompts: 0.0 },
-            Role::Prefill => Capacity::of_prefill(&self.mix),
-            _ => self.replica.capacity(&self.mix, settings, matches!(role, Role::Both)),
-        }
-    }
-
-    /// Load goes by tokens, so the past is weighed by them and not by its requests.
-    fn series(&self, capacity: Capacity) -> [(&'static str, f64); 2] {
-        [
-            (PROMPT_TOKENS, capacity.by_prompts / (capacity.rate * self.mix.input())),
-            (GENERATION_TOKENS, (1.0 - capacity.by_prompts) / (capacity.rate * self.mix.output())),
-        ]
-    }
-
-    fn stage(&self) -> f64 {
-        let (growth, first, most) = RELEARNING;
-        let stage = (self.replica.taught / first).log(growth).floor().clamp(0.0, most);
-        stage + f64::from(self.mix.is_known())
-    }
-
-    fn explain(&self, capacity: Capacity) -> String {
-        if !self.mix.is_known() {
-            return String::new();
-        }
-        let (input, output) = (self.mix.input().round() as u64, self.mix.output().round() as u64);
-        format!(
-            ". With {input} tokens in and {output} out, a replica is limited by {}",
-            capacity.limit
-        )
+        Ok(target.propose(advice.replicas, reason))
     }
 }
 

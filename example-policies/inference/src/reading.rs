@@ -33,6 +33,12 @@ impl Reading {
         };
         let [running, waiting, kv_cache, prompt_tokens, generation_tokens, completed] =
             METRICS.map(sample);
+        if kv_cache
+            .as_ref()
+            .is_ok_and(|it| it.value > 1.05 * f64::from(target.current.max(target.ready)))
+        {
+            return Err("kv_cache must be a sum of one share from 0 to 1 for each replica".into());
+        }
         Ok(Self {
             running: running?.value,
             waiting: waiting?.value,
@@ -48,9 +54,9 @@ impl Reading {
         self.running + self.waiting
     }
 
-    /// Whether it can tell anything of speeds.
-    pub fn is_working(&self) -> bool {
-        self.running > 0.0 && self.generation_tokens > 0.0 && self.completed > 0.0
+    /// Whether more wait than chance explains.
+    pub fn is_full(&self) -> bool {
+        self.waiting > (0.2 * self.running).max(1.0)
     }
 }
 

@@ -93,6 +93,16 @@ fn it_finds_what_the_load_needs_from_too_few_replicas_or_too_many() {
 }
 
 #[test]
+fn a_light_load_ends_on_two_replicas_at_most_and_never_grows_the_fleet() {
+    for (rate, replicas) in [(0.02, 1), (0.5, 20), (1.5, 3)] {
+        let mut scaler = scaler("{}", replicas);
+        assert!(CHAT.run(&mut scaler, rate, 5).replicas("model") <= replicas, "{rate}");
+        let outcome = CHAT.run(&mut scaler, rate, 360);
+        assert!(outcome.replicas("model") <= replicas.min(2), "{outcome:?}");
+    }
+}
+
+#[test]
 fn it_follows_the_mix_to_a_limit_that_it_has_not_met() {
     let (server, mut scaler) = (Server { cache_tokens: 60_000.0, ..CHAT }, scaler("{}", 50));
     server.settles_at(&mut scaler, 100.0);
@@ -149,7 +159,7 @@ fn a_missing_or_wrong_metric_degrades_the_scaler() {
     scaler.target("model").missing_metric("waiting");
     assert_eq!(scaler.tick().unwrap().unable("model"), Some("holding: waiting is missing"));
     scaler.target("model").metric("waiting", 0.0).metric("kv_cache", 900.0);
-    assert!(scaler.tick().unwrap().unable("model").unwrap().contains("not of percentages"));
+    assert!(scaler.tick().unwrap().unable("model").unwrap().contains("one share from 0 to 1"));
 }
 
 #[test]

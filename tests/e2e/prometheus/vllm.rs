@@ -72,15 +72,13 @@ fn follow_the_guide() {
     compare(&["--query", "nothing"]).exits(2).says("has no value");
     compare(&["--query", r#"{model_name="chat"}"#]).exits(2).says("add them up with sum()");
     let result = compare(&["--json", "--report", &report]).exits(0).json();
-    let figure = |label: &str, key: &str| {
-        let run = result["runs"].as_array().unwrap().iter().find(|run| run["label"] == label);
-        run.unwrap_or_else(|| panic!("{result}"))["scorecard"][key].as_f64().unwrap()
-    };
+    let (actual, chat) = (&result["actual"], &result["runs"][0]);
+    let figure = |run: &serde_json::Value, key: &str| run["scorecard"][key].as_f64().unwrap();
     let near = |value: f64, expected: f64| (value / expected - 1.0).abs() < 0.01;
-    assert!(near(figure("actual", "requests"), 6.0 * 3600.0 * 32.0), "{result}");
-    assert!(near(figure("actual", "cost"), 5.0 * 16.0 * HOURS as f64), "{result}");
-    assert!(figure("chat", "cost") < 0.7 * figure("actual", "cost"), "{result}");
-    assert!(figure("chat", "missed") < 0.03 && figure("chat", "ttft_p95_ms") < 5000.0, "{result}");
+    assert!(near(figure(actual, "requests"), 6.0 * 3600.0 * 32.0), "{result}");
+    assert!(near(figure(actual, "cost"), 5.0 * 16.0 * HOURS as f64), "{result}");
+    assert!(figure(chat, "cost") < 0.7 * figure(actual, "cost"), "{result}");
+    assert!(figure(chat, "missed") < 0.03 && figure(chat, "ttft_p95_ms") < 5000.0, "{result}");
     assert!(std::fs::read_to_string(&report).unwrap().contains(r#""actual""#));
 
     let data = scratch.path("journal");

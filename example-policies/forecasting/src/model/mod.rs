@@ -33,12 +33,14 @@ const LONGEST_PAUSE: f64 = 3.0 * MINUTE;
 /// One reading of the load, and the terms on which to plan from it.
 #[derive(Clone, Copy)]
 pub struct Step {
-    /// The middle of the time that the reading covers.
     pub now: f64,
+    /// Since the middle of the time that the reading covers.
+    pub delay: f64,
     pub load: f64,
     /// The replicas that were ready for that load, if the count was the policy's own.
     pub ready: Option<f64>,
     /// As in [`Demand`](crate::Demand).
+    pub spare: f64,
     pub backlog: Option<f64>,
     pub late: Option<f64>,
     /// The usual time between steps.
@@ -120,7 +122,7 @@ impl Model {
         self.learn(step, elapsed);
         (self.last_step, self.age) = (now, self.age + elapsed);
 
-        self.season.look(now, now + lead, past);
+        self.season.look(now - step.delay, now - step.delay + lead, past);
         let prediction = self.predictor.predict(load, &self.season);
         self.keep_for_later(step, elapsed, prediction);
 

@@ -51,7 +51,9 @@ const GROWTH_IN_SHOCK: f64 = 0.5;
 /// The memories of the highest load.
 const PEAKS: [f64; 2] = [DAY, 56.0 * DAY];
 /// In replicas. With less, no headroom could decide which way a count is rounded.
-const LEAST_SPREAD: f64 = 0.25;
+const LEAST_SPREAD: f64 = 0.05;
+/// Less than this many replicas' worth is no surprise.
+const LEAST_SURPRISE: f64 = 0.25;
 /// The spread is at most this many recent errors, so that it soon follows a load that has shrunk.
 const WIDEST_SPREAD: f64 = 12.0;
 /// In a running mean, a value counts as at most this many times the mean, so that a spike fades.
@@ -223,7 +225,7 @@ impl Predictor {
         let size = 0.1 + 0.9 * load.max(expected) / usual;
         let shock = 2.0 * usually * (size * size.sqrt()).sqrt();
         let unit = (spread * (shock / spread).powf(STEADINESS)).max(LEAST_SPREAD);
-        let surprising = load > expected + SURPRISE * recent.max(lately) + LEAST_SPREAD;
+        let surprising = load > expected + SURPRISE * recent.max(lately) + LEAST_SURPRISE;
         let forecast = if surprising { load } else { expected };
         // The next record may outdo the last by as much as that outdid the usual peak.
         let record = self.peaks[1] * self.peaks[1] / self.usual_peak.max(1e-3);

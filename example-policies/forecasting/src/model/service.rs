@@ -7,8 +7,6 @@ use super::algebra::{blend, share};
 use super::pack::{Packed, Visitor};
 use super::{DAY, HOUR, MINUTE, Step};
 
-/// In replicas. A pool of any size with this much idle makes 1% wait nine service times.
-const SPARE: f64 = 0.5;
 /// Requests are taken to give up after this long, which bounds the backlog.
 const TIMEOUT: f64 = 30.0;
 /// A backlog of this many seconds is left to clear by itself while few are measured to be late.
@@ -21,7 +19,7 @@ const MOST_TO_CLEAR: f64 = 0.6;
 /// For this long after a shortage, a measure of lateness may still show it.
 const AFTERMATH: f64 = 3.0 * MINUTE;
 /// Above 0, the margin is the share by which load is taken to be heavier than measured.
-/// Below 0, it takes away from [`SPARE`], down to a tenth.
+/// Below 0, it takes away from the spare replicas, down to a tenth.
 const MARGINS: (f64, f64) = (-0.025, 0.5);
 /// The margin moves by this much an hour for lateness of one objective, up to the second.
 const MARGIN_RATE: f64 = 0.05;
@@ -35,6 +33,8 @@ const AMPLE: f64 = 1.15;
 pub struct Service {
     /// In replica-seconds of work.
     backlog: f64,
+    /// Of the present step, and so not saved.
+    spare: f64,
     since_shortage: f64,
     margin: f64,
     /// The share that is late with no shortage, and with ample replicas.
@@ -55,7 +55,7 @@ impl Service {
     }
 
     fn spare(&self) -> f64 {
-        SPARE * (1.0 - 0.9 * self.margin.min(0.0) / MARGINS.0)
+        self.spare * (1.0 - 0.9 * self.margin.min(0.0) / MARGINS.0)
     }
 
     pub fn replicas_for(&self, load: f64) -> f64 {
@@ -73,6 +73,7 @@ impl Service {
 
     /// Returns the share of the step's requests that a shortage made late, if that is known.
     pub fn observe(&mut self, step: Step, elapsed: f64) -> Option<f64> {
+        self.spare = step.spare;
         let before = std::mem::take(&mut self.backlog);
         let (load, ready) = (step.load, step.ready?);
         let estimate = before + (load - ready / self.heaviness()) * elapsed;
@@ -97,7 +98,7 @@ impl Service {
         if load == 0.0 {
             return;
         }
-        if ready >= load * (AMPLE * self.heaviness()).min(1.0 + 0.9 * MARGINS.1) + SPARE {
+        if ready >= load * (AMPLE * self.heaviness()).min(1.0 + 0.9 * MARGINS.1) + self.spare {
             let ordinary = late.min(self.floor + 10.0 * objective);
             blend(&mut self.floor, ordinary, share(elapsed, 3.0 * HOUR));
         }

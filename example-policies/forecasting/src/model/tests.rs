@@ -41,6 +41,8 @@ fn days(count: usize, case: Case, load: impl Fn(f64) -> f64) -> Vec<(f64, f64)> 
             let late = if load > case.speed * ready { 1.0 } else { (case.always_late)(now) };
             let step = Step {
                 now,
+                delay: 0.0,
+                spare: 0.5,
                 load,
                 ready: Some(ready),
                 backlog: Some(0.0),
@@ -108,7 +110,7 @@ fn headroom_follows_the_load_down() {
 
 #[test]
 fn the_spare_half_replica_goes_only_if_nothing_is_measured_late() {
-    let count = |case| days(3, case, |_| 10.7)[2].0.round();
+    let count = |case| days(3, case, |_| 10.55)[2].0.round();
     assert_eq!([count(USUAL), count(MEASURED)], [12.0, 11.0]);
 }
 

@@ -44,18 +44,20 @@ pub struct Selection {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if !args.watch {
-        return run_once(&args);
+        return run_once(&args, || ());
     }
     loop {
         let before = stamps(&args, &args.selection.watched());
-        if let Err(error) = run_once(&args) {
+        let mut built = None;
+        let after_build = || built = Some(stamps(&args, &args.selection.watched()));
+        if let Err(error) = run_once(&args, after_build) {
             eprintln!("error: {}", output::printable_lines(&format!("{error:#}")));
         }
         // A build may have found new sources. What it wrote is no reason to run again, but an edit
         // that was made meanwhile is.
         let watched = args.selection.watched();
         let look = || stamps(&args, &watched);
-        let mut seen = look();
+        let mut seen = built.unwrap_or_else(look);
         seen.extend(before.into_iter().filter(|(path, _)| !watched.policies.contains(path)));
         say!("watching for changes; Ctrl-C stops")?;
         // Wait for a change and then for quiet, since a compiler writes in pieces.
@@ -72,10 +74,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
 }
 
-fn run_once(args: &Args) -> anyhow::Result<ExitCode> {
+fn run_once(args: &Args, after_build: impl FnOnce()) -> anyhow::Result<ExitCode> {
     // One for each run, so that a long watch does not keep every version of a policy in memory.
     let sandbox = policies::sandbox()?;
     let _built = args.selection.build(&sandbox)?;
+    after_build();
     let mut file = String::new();
     let cases = args.selection.run(&policies::loader(&sandbox), |case| {
         if file != case.file {

@@ -118,7 +118,8 @@ impl Pages {
         let ((_, factor), name) = usable.max_by_key(|((rank, _), _)| *rank).with_context(|| {
             format!(
                 "none of its metrics is known to measure load ({}): give one the `signal` \
-                 requests_per_second, ongoing_requests or cpu under `metrics` in the workload",
+                 requests_per_second under `metrics` in the workload; or else ongoing_requests or cpu, \
+                 or with an `llm` completed",
                 list(metrics.iter().map(|metric| &metric.name))
             )
         })?;
@@ -128,9 +129,7 @@ impl Pages {
             rates.len() > 1,
             "the controller has too little of `{name}` yet; for a short period, give --since"
         );
-        notes.push(format!(
-            "the load is the metric `{name}`, at {factor} requests a second for each 1 of it"
-        ));
+        notes.push(format!("the load is the metric `{name}` times {factor}, in requests a second"));
         if rates[0].0.since(since) > Span::hours(1) {
             notes.push(format!(
                 "`{name}` starts at {}; its `depth` says how much is kept",

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use serde_json::json;
 use trimtab_core::Timestamp;
-use trimtab_core::spec::ScalerSpec;
+use trimtab_core::spec::{MetricSpec, ScalerSpec};
 use trimtab_harness::simulate::{Contender, Counts, Simulation, Workload};
 use trimtab_input::trace::Tokens;
 use trimtab_input::{Document, Trace, TraceOptions};
@@ -86,6 +87,7 @@ impl Inputs {
             simulation = simulation.under(spec).context("the workload")?;
             notes.push(format!("the tick, bounds and guardrails are those of `{}`", spec.name));
         }
+        notes.extend(definition.iter().flat_map(|spec| signals(spec, &workload)));
         let unknown = counts.iter().filter(|counts| counts.is_empty()).count();
         if (1..counts.len()).contains(&unknown) {
             notes
@@ -95,6 +97,21 @@ impl Inputs {
         let actual = (unknown == 0).then(|| Contender::recorded(ACTUAL, counts, &simulation));
         Ok(Loaded { simulation, title, actual })
     }
+}
+
+/// For each target that defines metrics, what the simulator takes them for.
+fn signals(spec: &ScalerSpec, workload: &Workload) -> Vec<String> {
+    let places = workload.places_in(spec).unwrap_or_default();
+    let note = |(own, place): (&Workload, usize)| {
+        let target = &spec.targets[place];
+        let taken = |it: &MetricSpec| {
+            Some(format!("{} as {}", it.name, json!(own.signal_of(it)?).as_str()?))
+        };
+        let each = Vec::from_iter(target.metrics().iter().filter_map(taken)).join(", ");
+        (!each.is_empty())
+            .then(|| format!("the queries of `{}` are not run; it gets {each}", target.name))
+    };
+    workload.each().iter().zip(places).filter_map(note).collect()
 }
 
 /// `given` takes the place of the workload's top-level `trace`.

@@ -49,6 +49,12 @@ impl Target {
         })?;
         let mut target =
             Self { workload: workload.clone(), trace, upstream, model: Model::of(workload) };
+        if let Some(cache) = workload.llm.as_ref().and_then(|llm| llm.filled().kv_cache_tokens) {
+            let Mix { input, output } = target.mean_mix();
+            require(input + output <= cache, "llm.kv_cache_tokens", || {
+                format!("a request has {:.0} tokens on average, which do not fit", input + output)
+            })?;
+        }
         let scale = target.upstream.is_empty().then(|| target.load_scale(notes)).transpose()?;
         if let Some(scale) = scale.filter(|scale| *scale != 1.0) {
             target.trace = target.trace.scaled(scale);

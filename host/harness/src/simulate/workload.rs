@@ -166,9 +166,10 @@ impl Workload {
     pub fn from_document(document: &Document) -> Result<Self, InputError> {
         let mut workload: Self = document.deserialize()?;
         let written = document.value();
+        let top = as_written(&workload, &written);
         let own = written["targets"].as_array().into_iter().flatten();
         for (target, own) in workload.targets.iter_mut().zip(own) {
-            let merged = serde_json::from_value(with_defaults(own, &written));
+            let merged = serde_json::from_value(with_defaults(&as_written(target, own), &top));
             *target = merged.map_err(|error| document.error_at("targets", error))?;
         }
         workload.validate().map_err(|invalid| document.error_at(&invalid.path, &invalid))?;
@@ -327,6 +328,17 @@ impl Workload {
     pub(super) fn scaler(&self, targets: Vec<TargetSpec>) -> ScalerSpec {
         ScalerSpec { tick: self.tick, targets, ..ScalerSpec::new("simulation", "any") }
     }
+}
+
+/// The keys that were `written`, with their values as they were read.
+fn as_written(workload: &Workload, written: &Value) -> Value {
+    let mut read = serde_json::json!(workload);
+    for pointer in ["/llm", ""] {
+        if let Some(map) = read.pointer_mut(pointer).and_then(Value::as_object_mut) {
+            map.retain(|key, _| written.pointer(pointer).is_some_and(|it| it.get(key).is_some()));
+        }
+    }
+    read
 }
 
 /// A target's keys, over those of the top level that can apply to it.
