@@ -81,11 +81,12 @@ pub fn of_a_service(slots: f64) -> Vec<Baseline> {
 }
 
 pub fn of_an_llm(slots: f64) -> Vec<Baseline> {
+    // Its time goes by replicas, so its ranges leave out what asks for hundreds.
     let example = Baseline {
         policy: "llm",
-        settings: json!({ "kv_cache_goal": 0.4, "queue_goal": 32, "scale_down_delay_s": 120, "tolerance": 0.02 }),
-        goal: ("kv_cache_goal", 0.005, 1.0),
-        others: &["queue_goal=2.0..1000.0", "scale_down_delay_s=0s..30m:15s"],
+        settings: json!({ "kv_cache_goal": 0.4, "queue_goal": 128, "scale_down_delay_s": 60, "tolerance": 0.02 }),
+        goal: ("kv_cache_goal", 0.08, 1.0),
+        others: &["queue_goal=32.0..1000.0", "scale_down_delay_s=0s..10m:15s"],
     };
     let others = &[
         "metrics[1].external.target.averageValue=2.0..1000.0",

@@ -25,7 +25,7 @@ const LEAST_SCORED: Span = Span::days(1);
 /// No baseline looks back further than an hour, so it need not run through all the days before.
 const BASELINE_WARM_UP: Span = Span::hours(6);
 /// The `llm` example is some thirty times slower than a built-in, and gets this part of the budget.
-const EXAMPLE_BUDGET: usize = 3;
+const EXAMPLE_BUDGET: usize = 4;
 
 #[derive(clap::Args)]
 pub struct Args {
