@@ -9,6 +9,7 @@ from urllib.request import Request, urlopen
 import boto3
 from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
+from botocore.client import BaseClient
 from botocore.credentials import Credentials
 
 MOTO = "http://127.0.0.1:5000"
@@ -17,12 +18,12 @@ SECRET = "the-tests-own"
 ISSUED = {"AccessKeyId": "ISSUED", "SecretAccessKey": SECRET, "Expiration": "2099-01-01T00:00:00Z"}
 
 
-def client(service, key_id="setup", secret="setup"):
+def client(service: str, key_id: str = "setup", secret: str = "setup") -> BaseClient:
     keys = {"aws_access_key_id": key_id, "aws_secret_access_key": secret}
     return boto3.client(service, REGION, endpoint_url=MOTO, **keys)
 
 
-def make_user():
+def make_user() -> None:
     iam = client("iam")
     iam.create_user(UserName="tests")
     allowed = {"Effect": "Allow", "Action": "sqs:*", "Resource": "*"}
@@ -34,7 +35,7 @@ def make_user():
     print(key["AccessKeyId"], key["SecretAccessKey"])
 
 
-def fill(*keys):
+def fill(*keys: str) -> None:
     """Leaves 10 messages visible, 5 in flight and 10 delayed."""
     sqs = client("sqs", *keys)
     url = sqs.create_queue(QueueName="jobs")["QueueUrl"]
@@ -43,13 +44,13 @@ def fill(*keys):
     sqs.receive_message(QueueUrl=url, MaxNumberOfMessages=5, VisibilityTimeout=900)
 
 
-def purge(*keys):
+def purge(*keys: str) -> None:
     sqs = client("sqs", *keys)
     sqs.purge_queue(QueueUrl=sqs.get_queue_url(QueueName="jobs")["QueueUrl"])
 
 
 class Aws(BaseHTTPRequestHandler):
-    def do_GET(self):
+    def do_GET(self) -> None:
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
         if self.path == "/pod-identity" and self.headers["authorization"] == "the-pods-token":
             self.answer(json.dumps({**ISSUED, "Token": "session"}))
@@ -68,7 +69,7 @@ class Aws(BaseHTTPRequestHandler):
 
     do_POST = do_GET
 
-    def is_signed(self, body):
+    def is_signed(self, body: bytes) -> bool:
         fields = self.headers["authorization"].split(" ", 1)[1].split(",")
         fields = dict(field.strip().split("=") for field in fields)
         if fields["Credential"].startswith("ISSUED") != ("x-amz-security-token" in self.headers):
@@ -83,13 +84,13 @@ class Aws(BaseHTTPRequestHandler):
         is_whole = auth.payload(request) == self.headers["x-amz-content-sha256"]
         return is_whole and auth.signature(text, request) == fields["Signature"]
 
-    def answer(self, text):
+    def answer(self, text: str) -> None:
         self.send_response(200)
         self.end_headers()
         self.wfile.write(text.encode())
 
 
-def serve():
+def serve() -> None:
     HTTPServer(("127.0.0.1", 5001), Aws).serve_forever()
 
 

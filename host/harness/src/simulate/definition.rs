@@ -55,7 +55,7 @@ impl Simulation {
             )
         })?;
         let mut adapted = self.clone();
-        (adapted.workload.tick, adapted.workload.limits) = (spec.tick, spec.limits.clone());
+        (adapted.workload.tick, adapted.workload.limits) = (spec.tick, spec.limits);
         for (target, place) in adapted.targets.iter_mut().zip(self.workload.places_in(spec)?) {
             let (own, defined) = (&target.workload, &spec.targets[place]);
             let (min, max) = (defined.min.min(MAX_REPLICAS), defined.max.min(MAX_REPLICAS));
@@ -67,7 +67,7 @@ impl Simulation {
                 guardrails: defined.guardrails.clone(),
                 price_per_hour: defined.price_per_hour.unwrap_or(own.price_per_hour),
                 tick: spec.tick,
-                limits: spec.limits.clone(),
+                limits: spec.limits,
                 ..own.clone()
             };
         }
