@@ -185,7 +185,7 @@ scalers:
         (ran.code == Some(0)).then(|| ran.json())
     });
     let actual = &result["actual"];
-    assert_eq!(number(&actual["scorecard"]["mean_replicas"]).round(), 8.0, "{result}");
-    let seconds = 3600.0 * number(&actual["scorecard"]["replica_hours"]) / 8.0;
+    assert_eq!(actual["scorecard"]["peak_replicas"], 8, "{result}");
+    let seconds = 0.1 * number(&actual["scorecard"]["ticks"]);
     assert_eq!((number(&actual["scorecard"]["requests"]) / seconds).round(), 12.0, "{result}");
 }

@@ -84,6 +84,7 @@ fn follow_the_guide() {
     let data = scratch.path("journal");
     let live = std::fs::read_to_string(&config).unwrap().replace("tick: 15s", "tick: 1s");
     let _server = Server::serve(&scratch.write("live.yaml", live), &data, &[]);
-    let explained = || run(&["explain", "chat", "--data-dir", &data]).stdout;
-    eventually("a capacity", || explained().contains("1000 tokens in and 200 out").then_some(()));
+    let status = || run(&["status", "chat", "--data-dir", &data, "--json"]).json();
+    eventually("every metric", || (status()["health"] == "ok").then_some(()));
+    run(&["explain", "chat", "--data-dir", &data]).says("learning what a replica can do");
 }
