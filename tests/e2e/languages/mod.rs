@@ -182,7 +182,10 @@ impl Built {
         let workload = format!("{example}/workload.yaml");
         let given = [&["--policy", &self.wasm, "--workload", &workload, "--json"], flags].concat();
         let card = &run(&[&["simulate"], &given[..]].concat()).exits(0).json()["scorecard"];
-        assert!(card["scale_events"].as_u64() > Some(4) && card["missed"].as_f64() < Some(0.05), "{card}");
+        assert!(
+            card["scale_events"].as_u64() > Some(4) && card["missed"].as_f64() < Some(0.05),
+            "{card}"
+        );
         let tune = ["tune", "--vary", vary, "--budget", "10", "--objective", "5%"];
         let found = run(&[&tune, &given[..]].concat()).exits(0).json();
         let cost = |of: &str| found[of]["earlier"]["cost"].as_f64().unwrap();
