@@ -55,12 +55,7 @@ fn propose(
     learning: Learning,
 ) -> Result<Proposal, String> {
     let Settings { metric, per_replica, late_metric, .. } = settings;
-    let sample = match target.sample(metric) {
-        Some(sample) if sample.value >= 0.0 => sample,
-        Some(_) => return Err(format!("{metric} is negative")),
-        None if target.has_metric(metric) => return Err(format!("{metric} is missing")),
-        None => return Err(format!("{metric} is not among the target's metrics")),
-    };
+    let sample = Demand::sample(target, metric)?;
     let demand = Demand {
         at: sample.at,
         load: sample.value / per_replica,

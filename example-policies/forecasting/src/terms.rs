@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use trimtab_sdk::{Target, Timestamp};
+use trimtab_sdk::{Sample, Target, Timestamp};
 
 /// Of the series behind the load. With the usual hour, no daily or weekly cycle would be found.
 pub const DEPTH: Duration = Duration::from_secs(35 * 24 * 3600);
@@ -57,6 +57,16 @@ pub struct Demand<'a> {
 }
 
 impl Demand<'_> {
+    /// A metric that the load cannot be known without. The error says what is wrong with it.
+    pub fn sample(target: &Target, metric: &str) -> Result<Sample, String> {
+        match target.sample(metric) {
+            Some(sample) if sample.value >= 0.0 => Ok(sample),
+            Some(_) => Err(format!("{metric} is negative")),
+            None if target.has_metric(metric) => Err(format!("{metric} is missing")),
+            None => Err(format!("{metric} is not among the target's metrics")),
+        }
+    }
+
     /// The value of the target's metric of late requests, if it has one. One that is no share is
     /// left out, and has the scaler show as degraded.
     pub fn late(target: &Target, metric: &str) -> Option<f64> {

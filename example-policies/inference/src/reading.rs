@@ -1,5 +1,6 @@
 //! What a target's servers report, summed over its replicas.
 
+use forecasting::Demand;
 use trimtab_sdk::{Target, Timestamp};
 
 pub const PROMPT_TOKENS: &str = "prompt_tokens";
@@ -25,14 +26,8 @@ pub struct Reading {
 impl Reading {
     /// The error says what is wrong with a metric.
     pub fn of(target: &Target) -> Result<Self, String> {
-        let sample = |name: &str| match target.sample(name) {
-            Some(sample) if sample.value >= 0.0 => Ok(sample),
-            Some(_) => Err(format!("{name} is negative")),
-            None if target.has_metric(name) => Err(format!("{name} is missing")),
-            None => Err(format!("{name} is not among the target's metrics")),
-        };
         let [running, waiting, kv_cache, prompt_tokens, generation_tokens, completed] =
-            METRICS.map(sample);
+            METRICS.map(|metric| Demand::sample(target, metric));
         if kv_cache
             .as_ref()
             .is_ok_and(|it| it.value > 1.05 * f64::from(target.current.max(target.ready)))
